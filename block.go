@@ -1,0 +1,59 @@
+package picket
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrBlocked matches every refusal with [errors.Is].
+var ErrBlocked = errors.New("picket: blocked")
+
+// A Check is a kind of test that can refuse a call.
+type Check string
+
+// The checks, in the order in which they run.
+const (
+	CheckAuthority   Check = "authority"
+	CheckSystem      Check = "system"
+	CheckGateway     Check = "gateway"
+	CheckHotKey      Check = "hotKey"
+	CheckConcurrency Check = "concurrency"
+	CheckFlow        Check = "flow"
+	CheckBreaker     Check = "breaker"
+	CheckAdaptive    Check = "adaptive"
+	CheckCustom      Check = "custom" // a user's [Slot]
+)
+
+// A BlockError is the refusal of a call. It never holds a hot key's value, so it
+// is safe to log and to show to the caller.
+type BlockError struct {
+	Resource string
+	Check    Check
+	// Rule is the id of the rule that refused, or the name of a user's slot.
+	Rule string
+	// RetryAfter is how long it will be before a call can pass, or 0 if that is
+	// unknown.
+	RetryAfter time.Duration
+	// Reason is the error with which a user's slot refused, or says which limit
+	// of a system rule was reached. It is nil otherwise.
+	Reason error
+}
+
+// Error names the resource, the check and the rule.
+func (e *BlockError) Error() string {
+	text := fmt.Sprintf("picket: %q blocked by %s rule %q", e.Resource, e.Check, e.Rule)
+	if e.Reason != nil {
+		text += ": " + e.Reason.Error()
+	}
+	if e.RetryAfter > 0 {
+		text += fmt.Sprintf(" (retry after %v)", (e.RetryAfter + time.Millisecond - 1).Truncate(time.Millisecond))
+	}
+	return text
+}
+
+// Is reports whether target is [ErrBlocked].
+func (e *BlockError) Is(target error) bool { return target == ErrBlocked }
+
+// Unwrap returns Reason.
+func (e *BlockError) Unwrap() error { return e.Reason }

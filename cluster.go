@@ -1,0 +1,45 @@
+package picket
+
+import (
+	"context"
+	"time"
+)
+
+// A Cluster decides the rules that are marked with a [ClusterLimit]. Package
+// cluster has implementations. It is called concurrently, on the goroutine of
+// the call and under no lock of Picket's.
+type Cluster interface {
+	Take(ctx context.Context, req ClusterRequest) ClusterVerdict
+}
+
+// A ClusterRequest asks for a part of a cluster-wide limit.
+type ClusterRequest struct {
+	// Rule is the rule's id.
+	Rule string
+	// Key is the hot key, or the origin under a rule for other origins: a
+	// string, int64, uint64, float64 or bool. It is nil if all calls share the
+	// limit.
+	Key any
+	// Limit, Burst and Per are those of the rule, or of the hot key's value.
+	Limit float64
+	Burst int
+	Per   time.Duration
+	// PerInstance multiplies Limit by the number of live processes.
+	PerInstance bool
+	// Count is the call's batch count.
+	Count int
+	// Borrow says that the call would rather wait a moment than be refused.
+	Borrow bool
+}
+
+// A ClusterVerdict answers a [ClusterRequest].
+type ClusterVerdict struct {
+	Allowed bool
+	// Wait holds back an allowed call. For a refused one it is how long it will
+	// be before a call can pass, or 0 if that is unknown.
+	Wait time.Duration
+	// Unavailable says that the store gave no answer, so the rule's [Fallback]
+	// decides. Share is then this process's part of a global limit, from 0 to 1.
+	Unavailable bool
+	Share       float64
+}

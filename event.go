@@ -1,0 +1,42 @@
+package picket
+
+import "time"
+
+// An EventKind says what an [Event] reports.
+type EventKind string
+
+// The kinds of event.
+const (
+	// EventBlock reports a refused call, or one that a shadow rule would have
+	// refused.
+	EventBlock EventKind = "block"
+	// EventBreaker reports a breaker's change of state.
+	EventBreaker EventKind = "breaker"
+	// EventRules reports that a source changed its rules, or failed to.
+	EventRules EventKind = "rules"
+)
+
+// An Event is something that happened in a Guard. Fields that mean nothing for
+// its Kind are zero.
+type Event struct {
+	Kind EventKind `json:"kind"`
+	Time time.Time `json:"time"`
+
+	// For blocks and breakers.
+	Resource string `json:"resource,omitempty"`
+	Rule     string `json:"rule,omitempty"`
+	Shadow   bool   `json:"shadow,omitempty"`
+
+	// For blocks.
+	Check  Check  `json:"check,omitempty"`
+	Origin string `json:"origin,omitempty"`
+
+	// For breakers. One that is not closed when its rule is changed or removed
+	// goes to BreakerClosed.
+	From BreakerState `json:"from,omitempty"`
+	To   BreakerState `json:"to,omitempty"`
+
+	// For rules. Error is empty if the update is in force.
+	Source string `json:"source,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
