@@ -1,0 +1,36 @@
+package testserver
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+)
+
+// Pause freezes the server: it takes connections but answers nothing.
+func (s *Server) Pause() {
+	s.t.Helper()
+	s.signal(syscall.SIGSTOP)
+	Eventually(s.t, "the server to freeze", func() bool {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Pid))
+		return strings.Contains(string(status), "State:\tT")
+	})
+}
+
+// Resume undoes [Server.Pause].
+func (s *Server) Resume() {
+	s.t.Helper()
+	s.signal(syscall.SIGCONT)
+}
+
+func (s *Server) signal(sig os.Signal) {
+	s.t.Helper()
+	if err := s.process.Signal(sig); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// endWithParent keeps a test that crashes from leaving its server behind.
+func endWithParent() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}

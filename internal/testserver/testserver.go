@@ -1,0 +1,187 @@
+// Package testserver runs real Redis and etcd servers for tests, on free
+// loopback ports, and lets a test kill them, freeze them and bring them back.
+//
+// A test whose server is not installed is skipped, or fails if CI is "true".
+package testserver
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+)
+
+// patience is generous because a loaded machine must not fail a test.
+const patience = time.Minute
+
+// A Server is one server process. It ends with the test that started it. Call
+// its methods from that test's goroutine.
+type Server struct {
+	// Addr is the host and port for clients. It stays the same over restarts.
+	Addr string
+
+	t       testing.TB
+	program string
+	args    []string
+	ready   string // what the program prints once it serves
+	dir     string
+	process *os.Process
+	exited  chan struct{}
+}
+
+// Redis starts redis-server, with args after its own. Unless args turn on
+// persistence, it comes back empty from [Server.Kill].
+func Redis(t testing.TB, args ...string) *Server {
+	t.Helper()
+	return launch(t, "redis-server", "Ready to accept connections", func(addr string) []string {
+		host, port, _ := net.SplitHostPort(addr)
+		return append([]string{"--bind", host, "--port", port, "--save", "", "--appendonly", "no"}, args...)
+	})
+}
+
+// Etcd starts a cluster of one etcd, with args after its own. It keeps its data
+// over [Server.Kill].
+func Etcd(t testing.TB, args ...string) *Server {
+	t.Helper()
+	return launch(t, "etcd", "ready to serve client requests", func(addr string) []string {
+		client, peer := "http://"+addr, "http://"+FreeAddr(t)
+		return append([]string{
+			"--name", "test", "--data-dir", "data", "--initial-cluster", "test=" + peer,
+			"--listen-client-urls", client, "--advertise-client-urls", client,
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+			"--heartbeat-interval", "20", "--election-timeout", "100",
+		}, args...)
+	})
+}
+
+func launch(t testing.TB, program, ready string, args func(addr string) []string) *Server {
+	t.Helper()
+	s := &Server{t: t, program: Program(t, program), ready: ready, dir: t.TempDir()}
+	t.Cleanup(s.Kill)
+	var err error
+	for range 3 { // another process can take a port between its choice and its use
+		s.Addr = FreeAddr(t)
+		s.args = args(s.Addr)
+		if err = s.start(); err == nil {
+			return s
+		}
+	}
+	t.Fatal(err)
+	return nil
+}
+
+// Kill ends the server without warning, as a crash does, and waits until it is
+// gone. It does nothing if the server is not running.
+func (s *Server) Kill() {
+	if s.process == nil {
+		return
+	}
+	_ = s.process.Kill() // fails only if it has exited already
+	<-s.exited
+	s.process = nil
+}
+
+// Restart kills the server if it is running, starts it at the same address and
+// waits until it serves.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Kill()
+	if err := s.start(); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// Wipe kills the server and deletes its data.
+func (s *Server) Wipe() {
+	s.Kill()
+	s.dir = s.t.TempDir()
+}
+
+func (s *Server) start() error {
+	log, err := os.Create(filepath.Join(s.dir, "output.log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(s.program, s.args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = s.dir, log, log, endWithParent()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	s.process, s.exited = cmd.Process, exited
+	go func() {
+		_ = cmd.Wait() // the output says more than the status
+		close(exited)
+	}()
+
+	// The output is read because a port that answers may be someone else's.
+	timeout := time.After(patience)
+	for err == nil {
+		select {
+		case <-exited:
+			err = errors.New("exited")
+		case <-timeout:
+			err = errors.New("did not get ready")
+		case <-time.After(5 * time.Millisecond):
+			if output, _ := os.ReadFile(log.Name()); bytes.Contains(output, []byte(s.ready)) {
+				return nil
+			}
+		}
+	}
+	s.Kill()
+	output, _ := os.ReadFile(log.Name())
+	return fmt.Errorf("%s %w:\n%s", s.program, err, output)
+}
+
+// Program returns the path of an installed program. Without it the test is
+// skipped, or fails if CI is "true".
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	switch {
+	case err == nil:
+	case os.Getenv("CI") == "true":
+		t.Fatalf("%s must be installed when CI=true: %v", name, err)
+	default:
+		t.Skipf("skipped because %s is not installed", name)
+	}
+	return path
+}
+
+// FreeAddr returns a loopback address on which nothing listens. Its port is
+// below those that the system hands out, so no client takes it while its server
+// is down.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	var err error
+	for range 100 {
+		// Redis Cluster also listens 10,000 above its port.
+		addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(12000+rand.IntN(10000)))
+		var l net.Listener
+		if l, err = net.Listen("tcp", addr); err == nil {
+			l.Close()
+			return addr
+		}
+	}
+	t.Fatalf("no free port: %v", err)
+	return ""
+}
+
+// Eventually waits until ok returns true. After a minute it fails the test,
+// saying what it waited for.
+func Eventually(t testing.TB, what string, ok func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !ok(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
