@@ -1,0 +1,1053 @@
+openapi: 3.1.0
+info:
+  title: Picket console
+  version: "1"
+  description: |
+    Everything that the console's pages show or do.
+
+    **Signing in.** Scripts send `Authorization: Bearer TOKEN`, with `PICKET_ADMIN_TOKEN` or a token from `POST /tokens`.
+    Browsers get a cookie from `POST /session`, and send the session's `csrfToken` as `X-CSRF-Token` with every request
+    but GET. A one-time sign-in link is `http://HOST/#link=SECRET`: the page takes the secret out of the address and posts
+    it to `/session`.
+
+    **Roles.** Each operation names the least role in `x-role`. A viewer reads, an editor also changes rules and forces
+    breakers, and an admin also manages users and tokens. A token from `POST /tokens` reaches its own application only.
+
+    **Units.** Times are RFC 3339 on the console's clock, except in a series, where they are Unix seconds. Rates are per
+    second and latencies are milliseconds. Inside a rule, durations are text such as `500ms`, as in a rule file.
+
+    **Fleet or instance.** Without `instance`, a reading covers the application's whole fleet: counts are added, and
+    percentiles come from the merged histograms.
+
+    **Errors** all have the body `Error`. Lists are never null. Later releases may add fields and enum values.
+    Names of resources, callers and keys are arbitrary text from applications: show them as text.
+servers:
+  - url: /api/v1
+security:
+  - bearer: []
+  - cookie: []
+
+paths:
+  /health:
+    get:
+      operationId: getHealth
+      summary: Says that the console is up
+      x-role: none
+      security: []
+      responses:
+        "200":
+          description: It is.
+          content:
+            application/json:
+              schema: {type: object, required: [status], properties: {status: {const: ok}}}
+
+  /openapi.yaml:
+    get:
+      operationId: getDescription
+      summary: This description
+      x-role: none
+      security: []
+      responses:
+        "200":
+          description: The description.
+          content:
+            application/yaml: {}
+
+  /status:
+    get:
+      operationId: getStatus
+      summary: The console's clock, load and storage
+      x-role: viewer
+      responses:
+        "200":
+          description: The status.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Status"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /session:
+    post:
+      operationId: signIn
+      summary: Signs in with a one-time link or a password
+      description: Sets the session cookie. Wrong credentials give 401, and too many of them 429 with `Retry-After`.
+      x-role: none
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: Either `link`, or `name` and `password`.
+              properties:
+                link: {type: string, description: The secret of a one-time link.}
+                name: {type: string}
+                password: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: getSession
+      summary: Who is signed in
+      description: 401 if nobody is.
+      x-role: viewer
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: signOut
+      summary: Signs out
+      x-role: viewer
+      responses:
+        "204": {description: Signed out.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /session/password:
+    put:
+      operationId: setPassword
+      summary: Sets the password of the user who is signed in
+      description: Ends the user's other sessions. A wrong `current` or a weak `password` gives 422 with that `field`.
+      x-role: viewer
+      security: [{cookie: []}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [password]
+              properties:
+                current: {type: string, description: Needed if the session says `needsCurrentPassword`.}
+                password: {type: string, minLength: 10, maxLength: 256}
+      responses:
+        "204": {description: It is set.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /users:
+    get:
+      operationId: listUsers
+      summary: Lists the users
+      x-role: admin
+      responses:
+        "200":
+          description: The users, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [users]
+                properties:
+                  users: {type: array, items: {$ref: "#/components/schemas/User"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createUser
+      summary: Adds a user, who signs in with the link and then chooses a password
+      description: 409 if the name is taken.
+      x-role: admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, role]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                role: {$ref: "#/components/schemas/Role"}
+      responses:
+        "201": {$ref: "#/components/responses/Link"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /users/{user}:
+    parameters: [{$ref: "#/components/parameters/user"}]
+    patch:
+      operationId: setRole
+      summary: Changes a user's role
+      description: 409 if no admin would be left.
+      x-role: admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [role], properties: {role: {$ref: "#/components/schemas/Role"}}}
+      responses:
+        "204": {description: It is changed.}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteUser
+      summary: Removes a user and ends their sessions
+      description: 409 if no admin would be left.
+      x-role: admin
+      responses:
+        "204": {description: The user is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /users/{user}/link:
+    parameters: [{$ref: "#/components/parameters/user"}]
+    post:
+      operationId: createLink
+      summary: Makes a one-time sign-in link, which replaces the user's last one
+      x-role: admin
+      responses:
+        "201": {$ref: "#/components/responses/Link"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /tokens:
+    get:
+      operationId: listTokens
+      summary: Lists the tokens, without their secrets
+      x-role: admin
+      responses:
+        "200":
+          description: The tokens, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tokens]
+                properties:
+                  tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createToken
+      summary: Makes a token for one application, which need not exist yet
+      x-role: admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [app]
+              properties:
+                app: {$ref: "#/components/schemas/Name"}
+                role: {$ref: "#/components/schemas/TokenRole"}
+                note: {type: string, maxLength: 500}
+      responses:
+        "201":
+          description: The token. Its secret is shown this once.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [token, secret]
+                properties:
+                  token: {$ref: "#/components/schemas/Token"}
+                  secret: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /tokens/{token}:
+    parameters:
+      - {name: token, in: path, required: true, description: The token's id., schema: {type: string}}
+    delete:
+      operationId: deleteToken
+      summary: Revokes a token
+      x-role: admin
+      responses:
+        "204": {description: It is revoked.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps:
+    get:
+      operationId: listApps
+      summary: Lists the applications
+      description: An application exists once it has rules, a token or a report from an agent.
+      x-role: viewer
+      responses:
+        "200":
+          description: The applications, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [apps]
+                properties:
+                  apps: {type: array, items: {$ref: "#/components/schemas/App"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}:
+    parameters: [{$ref: "#/components/parameters/app"}]
+    get:
+      operationId: getApp
+      summary: Reads one application
+      x-role: viewer
+      responses:
+        "200":
+          description: The application.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/App"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteApp
+      summary: Removes an application with its rules, history and tokens
+      description: 409 while it has a live instance.
+      x-role: admin
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/instances:
+    parameters: [{$ref: "#/components/parameters/app"}]
+    get:
+      operationId: listInstances
+      summary: Lists the instances, with the revision that each has
+      description: An instance is live until it has been silent for 15 seconds, and leaves the list after 5 minutes.
+      x-role: viewer
+      responses:
+        "200":
+          description: The instances, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [revision, instances]
+                properties:
+                  revision: {type: integer, description: The application's current revision.}
+                  instances: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/resources:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/instance"}]
+    get:
+      operationId: listResources
+      summary: Lists the resources of the live instances
+      x-role: viewer
+      parameters:
+        - {name: search, in: query, description: Keeps the names that contain this in any case., schema: {type: string}}
+        - name: sort
+          in: query
+          schema: {enum: [name, passed, blocked, failed, concurrency, p50, p99], default: passed}
+        - name: order
+          in: query
+          description: By default names rise and figures fall. Ties go by name.
+          schema: {enum: [asc, desc]}
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - {$ref: "#/components/parameters/limit"}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [total, resources]
+                properties:
+                  total: {type: integer, description: How many match the search.}
+                  resources: {type: array, items: {$ref: "#/components/schemas/Resource"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/resource:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/instance"}]
+    get:
+      operationId: getResource
+      summary: Reads a resource with its callers, hot keys, breakers, rules and slot chain
+      description: A resource that no live instance reports has `instances` 0, no traffic and empty lists.
+      x-role: viewer
+      parameters:
+        - {name: resource, in: query, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: The resource.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ResourceDetail"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/series:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/instance"}]
+    get:
+      operationId: getSeries
+      summary: Reads traffic over time, with the changes made in it
+      x-role: viewer
+      parameters:
+        - {name: resource, in: query, description: Without it the series is the sum of all resources., schema: {type: string}}
+        - name: range
+          in: query
+          description: The step is 1s for 1m, 10s for 5m and 15m, a minute for 1h, and 5 minutes for 6h and 24h.
+          schema: {enum: [1m, 5m, 15m, 1h, 6h, 24h], default: 1m}
+      responses:
+        "200":
+          description: The series.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Series"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/tree:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/instance"}]
+    get:
+      operationId: getTree
+      summary: Reads the call tree
+      x-role: viewer
+      responses:
+        "200":
+          description: The entrances, each with the resources below it. Siblings are sorted by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entrances, truncated]
+                properties:
+                  entrances: {type: array, items: {$ref: "#/components/schemas/TreeNode"}}
+                  truncated: {type: boolean, description: Some nodes were left out to bound the size.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/events:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/instance"}]
+    get:
+      operationId: listEvents
+      summary: Lists what happened, newest first
+      x-role: viewer
+      parameters:
+        - {name: resource, in: query, schema: {type: string}}
+        - {name: kind, in: query, schema: {$ref: "#/components/schemas/EventKind"}}
+        - {name: before, in: query, description: Keeps the events with a lower id., schema: {type: integer}}
+        - {$ref: "#/components/parameters/limit"}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, more]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+                  more: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/breakers:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/instance"}]
+    get:
+      operationId: listBreakers
+      summary: Lists the breakers that are not closed everywhere, and those that are forced
+      x-role: viewer
+      responses:
+        "200":
+          description: Both lists, by resource.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [breakers, forced]
+                properties:
+                  breakers: {type: array, items: {$ref: "#/components/schemas/Breaker"}}
+                  forced: {type: array, items: {$ref: "#/components/schemas/Forced"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/breakers/forced:
+    parameters:
+      - {$ref: "#/components/parameters/app"}
+      - {name: resource, in: query, required: true, schema: {type: string}}
+    put:
+      operationId: forceBreaker
+      summary: Holds a resource's breakers open or closed on every instance
+      description: It lasts until it is released, over restarts too. A resource needs no breaker rule to be forced open.
+      x-role: editor
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [state], properties: {state: {enum: [open, closed]}}}
+      responses:
+        "204": {description: It is stored and on its way to the instances.}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: releaseBreaker
+      summary: Lets a resource's breakers follow their rules again
+      x-role: editor
+      responses:
+        "204": {description: It is not forced.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/rules:
+    parameters: [{$ref: "#/components/parameters/app"}]
+    get:
+      operationId: getRules
+      summary: Reads or exports the rules that the console keeps
+      description: An application without saved rules, known or not, has an empty document at revision 0.
+      x-role: viewer
+      parameters:
+        - name: format
+          in: query
+          description: |
+            Picket's JSON or YAML, or Java Sentinel's JSON, which holds one kind of rule and so needs `kind`. The default
+            is `yaml` if `Accept` names YAML, else `json`. Rules that Java cannot express give 422.
+          schema: {enum: [json, yaml, java]}
+        - {$ref: "#/components/parameters/kind"}
+        - {name: revision, in: query, description: An earlier revision., schema: {type: integer}}
+      responses:
+        "200":
+          description: The rule document.
+          headers:
+            ETag: {$ref: "#/components/headers/ETag"}
+          content:
+            application/json:
+              schema:
+                oneOf: [{$ref: "#/components/schemas/RuleDocument"}, {type: array, description: Java Sentinel's rules.}]
+            application/yaml: {}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: putRules
+      summary: Saves rules as a new revision
+      description: |
+        The answer comes once the revision is on disk. A document that changes nothing makes no revision. An invalid one
+        gives 422 with `problems`, a stale `If-Match` 412 with the current `revision`, and a full disk 507.
+      x-role: editor
+      parameters:
+        - {$ref: "#/components/parameters/ifMatch"}
+        - {$ref: "#/components/parameters/kind"}
+        - {$ref: "#/components/parameters/mode"}
+        - {$ref: "#/components/parameters/comment"}
+      requestBody: {$ref: "#/components/requestBodies/Rules"}
+      responses:
+        "200": {$ref: "#/components/responses/Saved"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/rules/preview:
+    parameters: [{$ref: "#/components/parameters/app"}]
+    post:
+      operationId: previewRules
+      summary: Checks and converts a document, and says what saving it would change
+      description: Nothing is saved. An invalid document gives 422 with `problems`, as a save would.
+      x-role: viewer
+      parameters:
+        - {$ref: "#/components/parameters/kind"}
+        - {$ref: "#/components/parameters/mode"}
+      requestBody: {$ref: "#/components/requestBodies/Rules"}
+      responses:
+        "200":
+          description: The rules as they would be saved, against the current revision.
+          headers:
+            ETag: {$ref: "#/components/headers/ETag"}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Comparison"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/rules/status:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/instance"}]
+    get:
+      operationId: getRuleStatus
+      summary: Lists the rules of every source, with what each has done
+      description: The console's rules come first, in the document's order, whether or not an instance is live.
+      x-role: viewer
+      responses:
+        "200":
+          description: The rules and their sources.
+          headers:
+            ETag: {$ref: "#/components/headers/ETag"}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [revision, rules, sources]
+                properties:
+                  revision: {type: integer}
+                  rules: {type: array, items: {$ref: "#/components/schemas/RuleStatus"}}
+                  sources: {type: array, items: {$ref: "#/components/schemas/Source"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/revisions:
+    parameters: [{$ref: "#/components/parameters/app"}]
+    get:
+      operationId: listRevisions
+      summary: Lists the history of the rules, newest first
+      x-role: viewer
+      parameters:
+        - {name: before, in: query, description: Keeps the lower revisions., schema: {type: integer}}
+        - {$ref: "#/components/parameters/limit"}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [revisions, more]
+                properties:
+                  revisions: {type: array, items: {$ref: "#/components/schemas/Revision"}}
+                  more: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/revisions/{revision}:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/revision"}]
+    get:
+      operationId: getRevision
+      summary: Reads a revision and what it changed
+      x-role: viewer
+      parameters:
+        - name: base
+          in: query
+          description: The revision to compare with, by default the one before. The current one previews a rollback.
+          schema: {type: integer}
+      responses:
+        "200":
+          description: The revision against its base.
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: "#/components/schemas/Revision"}, {$ref: "#/components/schemas/Comparison"}]
+        default: {$ref: "#/components/responses/Error"}
+
+  /apps/{app}/revisions/{revision}/rollback:
+    parameters: [{$ref: "#/components/parameters/app"}, {$ref: "#/components/parameters/revision"}]
+    post:
+      operationId: rollBack
+      summary: Saves the rules of an earlier revision as a new one
+      x-role: editor
+      parameters:
+        - {$ref: "#/components/parameters/ifMatch"}
+        - {$ref: "#/components/parameters/comment"}
+      responses:
+        "200": {$ref: "#/components/responses/Saved"}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+    cookie: {type: apiKey, in: cookie, name: picket_session}
+
+  headers:
+    ETag:
+      description: The revision in quotes, such as `"7"`.
+      schema: {type: string}
+
+  parameters:
+    app: {name: app, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    user: {name: user, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    revision: {name: revision, in: path, required: true, schema: {type: integer, minimum: 1}}
+    instance: {name: instance, in: query, description: One instance in place of the fleet., schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    comment: {name: comment, in: query, description: Kept with the revision., schema: {type: string, maxLength: 500}}
+    kind:
+      name: kind
+      in: query
+      description: The kind of rule in a Sentinel document. Reading one needs it only where the fields cannot tell.
+      schema: {$ref: "#/components/schemas/RuleKind"}
+    mode:
+      name: mode
+      in: query
+      description: |
+        `replace` makes the document the application's rules. `kinds` replaces only the kinds of rule that the document
+        has, which suits Sentinel's one file per kind. `merge` replaces the rules with the same id and adds the others.
+      schema: {enum: [replace, kinds, merge], default: replace}
+    ifMatch:
+      name: If-Match
+      in: header
+      description: The ETag of the rules that were edited. A browser session must send it (428), and a token may.
+      schema: {type: string}
+
+  requestBodies:
+    Rules:
+      required: true
+      description: |
+        A rule document of up to 4 MiB in any dialect: Picket's YAML or JSON, Java Sentinel's or sentinel-golang's. The
+        content type is ignored. `[]` clears the rules.
+      content:
+        "*/*": {}
+
+  responses:
+    Error:
+      description: The request was refused or failed.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Session:
+      description: The session.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name, role, hasPassword, needsCurrentPassword, csrfToken]
+            properties:
+              name: {type: string}
+              role: {$ref: "#/components/schemas/Role"}
+              hasPassword: {type: boolean, description: A user without one should choose one before the session ends.}
+              needsCurrentPassword: {type: boolean, description: False from signing in by link until a password is set.}
+              csrfToken: {type: string, description: Empty for a bearer token.}
+    Link:
+      description: A one-time sign-in link.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name, path, expiresAt]
+            properties:
+              name: {type: string}
+              path: {type: string, description: "`/#link=SECRET`, to follow the console's own address."}
+              expiresAt: {$ref: "#/components/schemas/Time"}
+    Saved:
+      description: The rules are on disk.
+      headers:
+        ETag: {$ref: "#/components/headers/ETag"}
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [revision, changed, rules, warnings]
+            properties:
+              revision: {type: integer}
+              changed: {type: boolean, description: False if these were the rules already.}
+              rules: {type: integer, description: How many there are.}
+              warnings: {type: array, items: {type: string}}
+
+  schemas:
+    Time: {type: string, format: date-time}
+    Name:
+      type: string
+      description: Letters, digits and `._-:@`, starting with a letter or digit, in up to 128 bytes.
+    Role: {enum: [viewer, editor, admin]}
+    TokenRole:
+      enum: [agent, viewer, editor]
+      default: agent
+      description: An agent's token reports and receives rules, and reaches nothing in this API.
+    RuleKind:
+      enum: [flow, concurrency, hotKeys, breakers, defaultBreakers, authority, system, adaptive, gateway, apiGroups]
+    BreakerState: {enum: [closed, open, halfOpen]}
+
+    Error:
+      type: object
+      required: [code, message]
+      properties:
+        code:
+          enum: [badRequest, unauthorized, forbidden, csrf, notFound, methodNotAllowed, conflict, stale, tooLarge, invalid,
+                 ifMatchRequired, throttled, internal, busy, diskFull]
+        message: {type: string, description: A sentence in English.}
+        problems: {type: array, items: {$ref: "#/components/schemas/Problem"}, description: With `invalid`.}
+        revision: {type: integer, description: "With `stale`, the current revision."}
+    Problem:
+      type: object
+      description: One fault and as much of its place as is known.
+      required: [message]
+      properties:
+        message: {type: string, description: "With a `field`, it reads well beside that field."}
+        kind: {$ref: "#/components/schemas/RuleKind"}
+        index: {type: integer, description: "The rule's position among those of its kind, from 0."}
+        field: {type: string, description: "Such as `limit` or `cluster.fallback`, or a field of a JSON request."}
+        line: {type: integer}
+
+    Status:
+      type: object
+      required: [time, apps, instances, storageBytes, maxStorageBytes]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        apps: {type: integer}
+        instances: {type: integer, description: The live ones.}
+        storageBytes: {type: integer}
+        maxStorageBytes: {type: integer}
+        storageError: {type: string, description: Why history is not being written.}
+
+    User:
+      type: object
+      required: [name, role, hasPassword, createdAt]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        hasPassword: {type: boolean}
+        createdAt: {$ref: "#/components/schemas/Time"}
+    Token:
+      type: object
+      required: [id, app, role, note, createdBy, createdAt]
+      properties:
+        id: {type: string}
+        app: {type: string}
+        role: {$ref: "#/components/schemas/TokenRole"}
+        note: {type: string}
+        createdBy: {type: string}
+        createdAt: {$ref: "#/components/schemas/Time"}
+
+    Traffic:
+      type: object
+      description: Means over the last 3 seconds that each instance reported. Latencies are null if no call completed.
+      required: [passed, blocked, failed, concurrency, p50, p99]
+      properties:
+        passed: {type: number}
+        blocked: {type: number}
+        failed: {type: number}
+        concurrency: {type: number}
+        p50: {type: [number, "null"]}
+        p99: {type: [number, "null"]}
+    Flow:
+      type: object
+      description: The last whole second of a node of the tree, or of a caller.
+      required: [passed, blocked, failed, concurrency, avgLatency]
+      properties:
+        passed: {type: number}
+        blocked: {type: number}
+        failed: {type: number}
+        concurrency: {type: number}
+        avgLatency: {type: [number, "null"]}
+
+    App:
+      type: object
+      required: [name, revision, rules, instances, dead, behind, openBreakers, traffic]
+      properties:
+        name: {type: string}
+        revision: {type: integer, description: 0 until rules are saved.}
+        rules: {type: integer, description: How many the console keeps.}
+        instances: {type: integer, description: The live ones.}
+        dead: {type: integer, description: Those that are still listed.}
+        behind: {type: integer, description: Live instances without the current revision.}
+        openBreakers: {type: integer, description: Resources with a breaker that is not closed on some instance.}
+        traffic: {$ref: "#/components/schemas/Traffic", description: The sum of all resources.}
+    Instance:
+      type: object
+      required: [name, live, version, startedAt, lastSeen, clockSkew, enabled, revision, resources, sources, warnings, traffic]
+      properties:
+        name: {type: string}
+        live: {type: boolean}
+        version: {type: string, description: "Of the Picket library, if known."}
+        startedAt: {$ref: "#/components/schemas/Time"}
+        lastSeen: {$ref: "#/components/schemas/Time"}
+        clockSkew: {type: integer, description: Seconds that its clock is ahead. Its figures are corrected for that.}
+        enabled: {type: boolean, description: False while its Guard is switched off.}
+        revision: {type: integer, description: The revision in force there.}
+        refused:
+          type: object
+          description: The latest revision, if the instance could not apply it.
+          required: [revision, error]
+          properties:
+            revision: {type: integer}
+            error: {type: string}
+        resources: {type: integer}
+        sources: {type: array, items: {$ref: "#/components/schemas/Source"}}
+        warnings: {type: array, items: {type: string}, description: "Where figures are incomplete, such as at a cap."}
+        traffic: {$ref: "#/components/schemas/Traffic"}
+
+    Resource:
+      type: object
+      required: [name, kind, inbound, instances, traffic, ruleCount, blocking]
+      properties:
+        name: {type: string}
+        kind: {type: string, description: "`common`, `web`, `rpc`, `gateway` or `sql`."}
+        inbound: {type: boolean}
+        instances: {type: integer, description: How many report it.}
+        traffic: {$ref: "#/components/schemas/Traffic"}
+        ruleCount: {type: integer, description: How many rules cover it.}
+        blocking: {type: array, items: {$ref: "#/components/schemas/Blocking"}}
+        breaker: {$ref: "#/components/schemas/BreakerState", description: The worst state on any instance. Absent without a breaker.}
+        forced: {enum: [open, closed]}
+    Blocking:
+      type: object
+      description: A rule that refuses calls of a resource now. Lists of them start with the highest rate.
+      required: [rule, kind, rate, shadow]
+      properties:
+        rule: {type: string, description: Its id. Empty for a forced breaker or a custom slot.}
+        kind: {type: string, description: "A `RuleKind`, or `custom` for a slot of the application's."}
+        rate: {type: number}
+        shadow: {type: boolean, description: It only would refuse them.}
+    ResourceDetail:
+      allOf:
+        - {$ref: "#/components/schemas/Resource"}
+        - type: object
+          required: [chains, callers, hotKeys, breakers, adaptive, rules]
+          properties:
+            chains:
+              type: array
+              description: The slot chain, or several where instances differ, the commonest first.
+              items:
+                type: object
+                required: [slots, instances]
+                properties:
+                  slots: {type: array, items: {type: string}}
+                  instances: {type: integer}
+            callers:
+              type: array
+              description: The busiest first.
+              items:
+                type: object
+                required: [name, traffic]
+                properties:
+                  name: {type: string}
+                  traffic: {$ref: "#/components/schemas/Flow"}
+            hotKeys:
+              type: array
+              description: The most tried first. The counts cover this minute and the one before.
+              items:
+                type: object
+                required: [rule, value, tried, blocked]
+                properties:
+                  rule: {type: string}
+                  value: {type: string}
+                  tried: {type: integer}
+                  blocked: {type: integer}
+            breakers: {type: array, items: {$ref: "#/components/schemas/Breaker"}}
+            adaptive:
+              type: array
+              description: Adaptive limits, added up over the instances.
+              items:
+                type: object
+                required: [rule, limit, inFlight, queued]
+                properties:
+                  rule: {type: string}
+                  limit: {type: integer}
+                  inFlight: {type: integer}
+                  queued: {type: integer}
+            rules:
+              type: array
+              description: The rules that cover the resource. Their counts are over all resources.
+              items: {$ref: "#/components/schemas/RuleStatus"}
+    Breaker:
+      type: object
+      description: One breaker, with the number of instances in each state.
+      required: [resource, rule, state, closed, open, halfOpen, shadow, forced]
+      properties:
+        resource: {type: string}
+        rule: {type: string, description: Empty for a resource that is forced open and has no breaker rule.}
+        state: {$ref: "#/components/schemas/BreakerState", description: The worst one.}
+        closed: {type: integer}
+        open: {type: integer}
+        halfOpen: {type: integer}
+        shadow: {type: boolean}
+        forced: {type: boolean}
+        retryAt: {$ref: "#/components/schemas/Time", description: When the first open one lets a probe through.}
+    Forced:
+      type: object
+      required: [resource, state, author, time]
+      properties:
+        resource: {type: string}
+        state: {enum: [open, closed]}
+        author: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
+    TreeNode:
+      type: object
+      description: An entrance, or a resource below one. `blocking`, `breaker` and `forced` are those of the whole resource.
+      required: [name, traffic, blocking, children]
+      properties:
+        name: {type: string}
+        traffic: {$ref: "#/components/schemas/Flow"}
+        blocking: {type: array, items: {$ref: "#/components/schemas/Blocking"}}
+        breaker: {$ref: "#/components/schemas/BreakerState"}
+        forced: {enum: [open, closed]}
+        children: {type: array, items: {$ref: "#/components/schemas/TreeNode"}}
+
+    Column:
+      type: array
+      items: {type: [number, "null"]}
+    Series:
+      type: object
+      description: |
+        Columns of one length, oldest first. A value is the mean over the step that starts at its time. It is null where
+        no instance reported, and a latency also where no call completed.
+      required: [step, time, passed, blocked, failed, concurrency, p50, p99, changes]
+      properties:
+        step: {type: integer, description: Seconds.}
+        time: {type: array, items: {type: integer}}
+        passed: {$ref: "#/components/schemas/Column"}
+        blocked: {$ref: "#/components/schemas/Column"}
+        failed: {$ref: "#/components/schemas/Column"}
+        concurrency: {$ref: "#/components/schemas/Column"}
+        p50: {$ref: "#/components/schemas/Column"}
+        p99: {$ref: "#/components/schemas/Column"}
+        changes:
+          type: array
+          description: The application's `revision` and `force` events in the range, oldest first; at most the last 200.
+          items: {$ref: "#/components/schemas/Event"}
+
+    EventKind:
+      enum: [revision, force, block, breaker, rules, instance]
+      description: |
+        - `revision`: rules were saved (`revision`, `author`, and the comment in `message`).
+        - `force`: a breaker was forced (`resource`, `author`, and `to`, which is `open`, `closed` or `released`).
+        - `block`: a rule began to refuse calls after a quiet minute (`resource`, `rule`, `shadow`, the first `instance`).
+        - `breaker`: a breaker changed (`instance`, `resource`, `rule`, `from`, `to`, `shadow`).
+        - `rules`: a source loaded rules (`instance`, `source`), or failed to (the error in `message`).
+        - `instance`: an instance came or went (`instance`, and `to`, which is `live` or `dead`).
+    Event:
+      type: object
+      required: [id, time, kind]
+      properties:
+        id: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        kind: {$ref: "#/components/schemas/EventKind"}
+        instance: {type: string}
+        resource: {type: string}
+        rule: {type: string}
+        shadow: {type: boolean}
+        from: {type: string}
+        to: {type: string}
+        source: {type: string}
+        revision: {type: integer}
+        author: {type: string}
+        message: {type: string}
+
+    Rule:
+      type: object
+      description: One rule as a Picket rule file has it.
+      additionalProperties: true
+    RuleDocument:
+      type: object
+      description: |
+        A Picket rule file as JSON: under each `RuleKind` a list of rules, except for `system`, which is one rule. A kind
+        without rules may be missing, but a document that is sent needs at least one kind, if only as an empty list.
+      required: [version]
+      properties:
+        version: {const: 1}
+        system: {$ref: "#/components/schemas/Rule"}
+      additionalProperties: {type: array, items: {$ref: "#/components/schemas/Rule"}}
+    RuleStatus:
+      type: object
+      description: A rule, with its counts added up over the live instances since each began to enforce it.
+      required: [id, kind, index, source, editable, rule, instances, matched, blocked, delayed, wouldBlock, wouldDelay, rate]
+      properties:
+        id: {type: string, description: Given or derived. For an API group its name.}
+        kind: {$ref: "#/components/schemas/RuleKind"}
+        index: {type: integer, description: Its position among the rules of its kind and source.}
+        source: {type: string, description: "`console` for the rules that the console keeps."}
+        editable: {type: boolean, description: Whether the console keeps it. Others are read-only.}
+        rule: {$ref: "#/components/schemas/Rule"}
+        instances: {type: integer, description: How many enforce it.}
+        matched: {type: boolean, description: Whether it has applied to any call. If not it may name the wrong resource.}
+        blocked: {type: integer}
+        delayed: {type: integer}
+        wouldBlock: {type: integer}
+        wouldDelay: {type: integer}
+        rate: {type: number, description: "The calls that it refuses now, or in shadow would."}
+        warning: {type: string}
+    Source:
+      type: object
+      required: [name, rules, instances]
+      properties:
+        name: {type: string}
+        rules: {type: integer}
+        instances: {type: integer}
+        error: {type: string, description: Why its last update failed.}
+    Revision:
+      type: object
+      required: [revision, time, author, comment, rules, added, changed, removed, instances]
+      properties:
+        revision: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        author: {type: string}
+        comment: {type: string}
+        rollbackOf: {type: integer, description: The revision whose rules it restored.}
+        rules: {type: integer}
+        added: {type: integer}
+        changed: {type: integer}
+        removed: {type: integer}
+        instances: {type: array, items: {type: string}, description: The live instances that have it in force.}
+    Comparison:
+      type: object
+      required: [base, same, document, yaml, baseYaml, changes, warnings]
+      properties:
+        base: {type: integer, description: The revision that it is compared with.}
+        same: {type: boolean, description: "Whether the two are equal, in the order of their rules too."}
+        document: {$ref: "#/components/schemas/RuleDocument"}
+        yaml: {type: string}
+        baseYaml: {type: string}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        warnings: {type: array, items: {type: string}}
+    Change:
+      type: object
+      description: A rule that differs. Rules are paired by id.
+      required: [change, kind, id, fields]
+      properties:
+        change: {enum: [added, changed, removed]}
+        kind: {$ref: "#/components/schemas/RuleKind"}
+        id: {type: string}
+        before: {$ref: "#/components/schemas/Rule"}
+        after: {$ref: "#/components/schemas/Rule"}
+        fields: {type: array, items: {type: string}, description: "For `changed`, the fields that differ."}
