@@ -1,0 +1,103 @@
+package route
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"pgregory.net/rapid"
+)
+
+func TestName(t *testing.T) {
+	for path, want := range map[string]string{
+		"/":                        "/{$}",
+		"":                         "/{$}",
+		"/orders/42":               "/orders/{id}",
+		"/orders/42/":              "/orders/{id}",
+		"//orders/./x/../%34%32":   "/orders/{id}",
+		"/../../orders%2F7;s=1":    "/orders/{id}",
+		"/a/..;/orders/7.json":     "/orders/{id}",
+		"/orders/ORD-1042/items":   "/orders/{id}/items",
+		"/logs/2025-01-31":         "/logs/{id}",
+		"/commits/a1bcdef":         "/commits/{id}",
+		"/users/kim@example.com":   "/users/{id}",
+		"/k/V1StGXR8_ZbjdHicB-myT": "/k/{id}",
+		"/u/6f9619ff-8b86-d011-b42d-00cf4fc964ff": "/u/{id}",
+		"/api/v2/oauth2/s3/x509/feedface":         "/api/v2/oauth2/s3/x509/feedface",
+		"/acme.shop.v1beta1.Orders/Get":           "/acme.shop.v1beta1.Orders/Get",
+		"/%E8%AE%A2%E5%8D%95":                     "/订单",
+		"/a%0Ab/%ff/%1b%5B/{x}/*/a%20b":           "/a%0Ab/%FF/%1B[/%7Bx%7D/%2A/a%20b",
+		"/half%":                                  "/half%25",
+		"/files/" + strings.Repeat("x", 5000):     "/files/{rest...}",
+	} {
+		if got := Name("get", path); got != "GET "+want {
+			t.Errorf("Name(%.60q) = %q, want %q", path, got, "GET "+want)
+		}
+	}
+}
+
+func TestANameIsABoundedPatternForItsRequest(t *testing.T) {
+	piece := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"/", "/", "..", "%2F", "%ff", "%", "{", "*", "?", ";", "7", "{$}", strings.Repeat("x", 90)}))
+	rapid.Check(t, func(t *rapid.T) {
+		path := "/" + strings.Join(rapid.SliceOf(piece).Draw(t, "pieces"), "")
+		name := Name("GET", path)
+		if !utf8.ValidString(name) || len(name) > 256 {
+			t.Fatalf("name %q is not short text", name)
+		}
+		p, err := ParsePattern(name)
+		if err != nil {
+			t.Fatalf("name %q: %v", name, err)
+		}
+		var table Table[bool]
+		table.Add(p, true)
+		if len(table.Match(nil, "GET", "", Segments(nil, path))) != 1 {
+			t.Fatalf("name %q does not match its request", name)
+		}
+	})
+}
+
+func TestTableListsMatchesMostSpecificFirst(t *testing.T) {
+	var table Table[string]
+	for _, text := range []string{
+		"/", "/{$}", "GET:/", "/orders/", "/orders", "/orders/{id}", "GET /orders/{id}", "HEAD /orders/{id}",
+		"POST:/orders/{id}", "/orders/new", "/{any}/7", "Shop.example/orders/{rest...}", "/files/*/raw/**",
+	} {
+		p, err := ParsePattern(text)
+		if err != nil {
+			t.Fatal(text, err)
+		}
+		if twin, found := table.Add(p, text); found {
+			t.Errorf("%q is taken for %q", text, twin)
+		}
+	}
+	tests := []struct {
+		method, host, path string
+		want               []string
+	}{
+		{"GET", "", "/", []string{"GET:/", "/{$}", "/"}},
+		{"PUT", "", "/orders/", []string{"/orders", "/orders/", "/"}},
+		{"GET", "", "/orders/7", []string{"GET /orders/{id}", "/orders/{id}", "/orders/", "/{any}/7", "/"}},
+		{"HEAD", "", "/orders/8", []string{"HEAD /orders/{id}", "GET /orders/{id}", "/orders/{id}", "/orders/", "/"}},
+		{"POST", "", "/orders/new", []string{"/orders/new", "POST:/orders/{id}", "/orders/{id}", "/orders/", "/"}},
+		{"GET", "SHOP.example.:8080", "/orders/7/items", []string{"Shop.example/orders/{rest...}", "/orders/", "/"}},
+		{"GET", "[::1]", "/files/a/raw/b/c", []string{"/files/*/raw/**", "/"}},
+	}
+	for _, tt := range tests {
+		if got := table.Match(nil, tt.method, tt.host, Segments(nil, tt.path)); !slices.Equal(got, tt.want) {
+			t.Errorf("%s %s%s matches %q, want %q", tt.method, tt.host, tt.path, got, tt.want)
+		}
+	}
+	p, _ := ParsePattern("GET:/orders/{number}")
+	if twin, _ := table.Add(p, ""); twin != "GET /orders/{id}" {
+		t.Errorf("twin = %q, want GET /orders/{id}", twin)
+	}
+}
+
+func TestParsePatternRefusesWhatCannotMatch(t *testing.T) {
+	for _, text := range []string{"", "checkout", "select a / b", "/a/{rest...}/b", "/{$}/a", "/a/**/b", "/img/*.png", "/a/{id", "/search?q=1"} {
+		if _, err := ParsePattern(text); err == nil {
+			t.Errorf("ParsePattern(%q) succeeded", text)
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package route
+
+import (
+	"errors"
+	"slices"
+	"strings"
+)
+
+// A Pattern selects requests by method, host and path.
+type Pattern struct {
+	method, host string
+	segments     []string // "" is a wildcard
+	subtree      bool     // also matches every path below
+}
+
+// ParsePattern reads a net/http pattern, "[METHOD ][HOST]/path", or Sentinel's
+// "METHOD:/path". As in net/http, a final slash or "{name...}" matches a whole
+// subtree and "{$}" ends the path; in Sentinel's form a final slash does not.
+// Spring's "*" and final "**" are understood too.
+func ParsePattern(text string) (Pattern, error) {
+	method, host, path, java := splitPattern(text)
+	if path == "" || strings.ContainsAny(host, " \t") {
+		return Pattern{}, errors.New(`a pattern looks like "/orders/", "GET /orders/{id}" or "example.com/"`)
+	}
+	p := Pattern{method: strings.ToUpper(method), host: Hostname(host), subtree: !java && strings.HasSuffix(path, "/")}
+	segments := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
+	for i, segment := range segments {
+		wildcard := strings.HasPrefix(segment, "{") && strings.HasSuffix(segment, "}")
+		rest := segment == "**" || wildcard && strings.HasSuffix(segment, "...}")
+		switch {
+		case rest || segment == "{$}":
+			if i != len(segments)-1 {
+				return Pattern{}, errors.New(segment + " must end the pattern")
+			}
+			p.subtree = rest
+		case wildcard || segment == "*":
+			p.segments = append(p.segments, "")
+		case strings.ContainsAny(segment, "{}*?"):
+			return Pattern{}, errors.New("a wildcard must be a whole segment, and a pattern has no query")
+		default:
+			p.segments = append(p.segments, unescape(segment))
+		}
+	}
+	return p, nil
+}
+
+// splitPattern cuts a pattern into its parts. The path is empty if text has none.
+func splitPattern(text string) (method, host, path string, java bool) {
+	slash := strings.IndexByte(text, '/')
+	if slash < 0 {
+		return "", "", "", false
+	}
+	host, path = text[:slash], text[slash:]
+	if method, ok := strings.CutSuffix(host, ":"); ok {
+		return method, "", path, true
+	}
+	if i := strings.IndexAny(host, " \t"); i >= 0 {
+		method, host = host[:i], strings.TrimLeft(host[i:], " \t")
+	}
+	return method, host, path, false
+}
+
+// A Table finds the values whose patterns match a request, in a time that does
+// not grow with their number. Unlike http.ServeMux it lets patterns overlap in
+// any way. The zero Table is empty.
+type Table[T any] struct {
+	hosts   map[string]*node[T]
+	anyHost node[T]
+}
+
+type node[T any] struct {
+	literals       map[string]*node[T]
+	wildcard       *node[T]
+	exact, subtree []leaf[T] // those with a method first
+}
+
+type leaf[T any] struct {
+	method string
+	value  T
+}
+
+// Add stores a value. It returns an earlier one whose pattern matches exactly
+// the same requests, if there is one.
+func (t *Table[T]) Add(p Pattern, value T) (twin T, found bool) {
+	n := &t.anyHost
+	if p.host != "" {
+		n = child(&t.hosts, p.host)
+	}
+	for _, segment := range p.segments {
+		if segment != "" {
+			n = child(&n.literals, segment)
+			continue
+		}
+		if n.wildcard == nil {
+			n.wildcard = new(node[T])
+		}
+		n = n.wildcard
+	}
+	leaves := &n.exact
+	if p.subtree {
+		leaves = &n.subtree
+	}
+	if i := slices.IndexFunc(*leaves, func(l leaf[T]) bool { return l.method == p.method }); i >= 0 {
+		twin, found = (*leaves)[i].value, true
+	}
+	at := slices.IndexFunc(*leaves, func(l leaf[T]) bool { return narrowness(l.method) < narrowness(p.method) })
+	if at < 0 {
+		at = len(*leaves)
+	}
+	*leaves = slices.Insert(*leaves, at, leaf[T]{p.method, value})
+	return twin, found
+}
+
+// narrowness ranks methods. GET also matches HEAD, as in net/http.
+func narrowness(method string) int {
+	switch method {
+	case "":
+		return 0
+	case "GET":
+		return 1
+	}
+	return 2
+}
+
+func child[T any](children *map[string]*node[T], key string) *node[T] {
+	if *children == nil {
+		*children = map[string]*node[T]{}
+	}
+	if (*children)[key] == nil {
+		(*children)[key] = new(node[T])
+	}
+	return (*children)[key]
+}
+
+// Match appends to dst every value that matches, the most specific first: one
+// with a host, then from left to right a literal before a wildcard before a
+// subtree, then one with a method.
+func (t *Table[T]) Match(dst []T, method, host string, segments []string) []T {
+	if len(t.hosts) > 0 {
+		dst = t.hosts[Hostname(host)].match(dst, method, segments)
+	}
+	return t.anyHost.match(dst, method, segments)
+}
+
+func (n *node[T]) match(dst []T, method string, segments []string) []T {
+	if n == nil {
+		return dst
+	}
+	if len(segments) == 0 {
+		dst = appendLeaves(dst, n.exact, method)
+	} else {
+		dst = n.literals[segments[0]].match(dst, method, segments[1:])
+		dst = n.wildcard.match(dst, method, segments[1:])
+	}
+	return appendLeaves(dst, n.subtree, method)
+}
+
+func appendLeaves[T any](dst []T, leaves []leaf[T], method string) []T {
+	for _, l := range leaves {
+		if l.method == "" || l.method == method || l.method == "GET" && method == "HEAD" {
+			dst = append(dst, l.value)
+		}
+	}
+	return dst
+}
