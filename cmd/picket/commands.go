@@ -8,7 +8,9 @@ import (
 )
 
 func commands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		rulesCommand(),
+	}
 }
 
 // openInput opens a file argument, where "-" is standard input.

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/rulefile"
+)
+
+func rulesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rules",
+		Short: "Check and convert rule files",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return usagef("rules needs a command: check or convert") },
+	}
+	cmd.AddCommand(rulesCheckCommand(), rulesConvertCommand())
+	return cmd
+}
+
+func rulesCheckCommand() *cobra.Command {
+	var reader ruleFileReader
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "check FILE",
+		Short: "Say whether a rule file of any dialect is valid",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			doc, err := reader.read(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
+					Rules    int                `json:"rules"`
+					Warnings []rulefile.Warning `json:"warnings"`
+				}{doc.Entries, append([]rulefile.Warning{}, doc.Warnings...)})
+			}
+			printRuleWarnings(cmd, args[0], doc.Warnings)
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "ok: %s, %s\n", counted(doc.Entries, "rule"), counted(len(doc.Warnings), "warning"))
+			return err
+		},
+	}
+	reader.addFlags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, `print {"rules":N,"warnings":[...]}`)
+	return cmd
+}
+
+func rulesConvertCommand() *cobra.Command {
+	var reader ruleFileReader
+	var to string
+	cmd := &cobra.Command{
+		Use:   "convert FILE",
+		Short: "Print a rule file of any dialect as Picket's YAML",
+		Long: "Print a rule file of any dialect as Picket's YAML, or in the form that --to names.\n\n" +
+			"--to java prints Java Sentinel's JSON: the array of the kind that --kind names, or else an\n" +
+			"object with an array for each kind. A rule that Java cannot express is an error, unless\n" +
+			"--skip-invalid is given.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			marshal, ok := map[string]func(picket.Rules) ([]byte, error){
+				"yaml": rulefile.MarshalYAML,
+				"json": rulefile.MarshalJSON,
+				"java": func(rules picket.Rules) ([]byte, error) { return reader.marshalJava(cmd, rules) },
+			}[to]
+			if !ok {
+				return usagef("--to must be yaml, json or java, not %q", to)
+			}
+			doc, err := reader.read(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			printRuleWarnings(cmd, args[0], doc.Warnings)
+			data, err := marshal(doc.Rules)
+			if err != nil {
+				return err
+			}
+			_, err = cmd.OutOrStdout().Write(data)
+			return err
+		},
+	}
+	reader.addFlags(cmd)
+	cmd.Flags().StringVar(&to, "to", "yaml", "the `form` to print: yaml, json or java")
+	return cmd
+}
+
+// A ruleFileReader holds the flags that say how to read a rule file.
+type ruleFileReader struct {
+	kind        string
+	skipInvalid bool
+}
+
+func (r *ruleFileReader) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&r.kind, "kind", "", "the `kind` of a list of Sentinel rules, where its fields cannot tell: "+
+		"flow, degrade, defaultDegrade, system, authority, paramFlow, gateway, apiGroup or isolation")
+	cmd.Flags().BoolVar(&r.skipInvalid, "skip-invalid", false, "leave out invalid rules with a warning, as Sentinel does")
+}
+
+func (r *ruleFileReader) read(cmd *cobra.Command, name string) (rulefile.Document, error) {
+	var options []rulefile.Option
+	if r.kind != "" {
+		kind, err := rulefile.ParseKind(r.kind)
+		if err != nil {
+			return rulefile.Document{}, usagef("--kind: %w", err)
+		}
+		options = append(options, rulefile.OfKind(kind))
+	}
+	if r.skipInvalid {
+		options = append(options, rulefile.SkipInvalid())
+	}
+	in, err := openInput(cmd, name)
+	if err != nil {
+		return rulefile.Document{}, err
+	}
+	defer in.Close()
+	data, err := io.ReadAll(io.LimitReader(in, rulefile.MaxSize+1))
+	if err != nil {
+		return rulefile.Document{}, err
+	}
+	doc, err := rulefile.ParseDocument(data, options...)
+	if err != nil {
+		return rulefile.Document{}, fmt.Errorf("%s: %w", inputName(name), err)
+	}
+	return doc, nil
+}
+
+func (r *ruleFileReader) marshalJava(cmd *cobra.Command, rules picket.Rules) ([]byte, error) {
+	data, omitted, err := rulefile.MarshalJava(rules, rulefile.Kind(r.kind))
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range omitted {
+		fmt.Fprintf(cmd.ErrOrStderr(), "picket: %v\n", &o)
+	}
+	if len(omitted) > 0 && !r.skipInvalid {
+		return nil, fmt.Errorf("%s cannot be written for Java; --skip-invalid prints the others", counted(len(omitted), "rule"))
+	}
+	var indented bytes.Buffer
+	err = json.Indent(&indented, append(data, '\n'), "", "  ")
+	return indented.Bytes(), err
+}
+
+func printRuleWarnings(cmd *cobra.Command, name string, warnings []rulefile.Warning) {
+	for _, w := range warnings {
+		fmt.Fprintf(cmd.ErrOrStderr(), "picket: warning: %s: %v\n", inputName(name), w)
+	}
+}
+
+func inputName(name string) string {
+	if name == "-" {
+		return "standard input"
+	}
+	return name
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

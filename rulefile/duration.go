@@ -1,0 +1,54 @@
+package rulefile
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+// asDuration reads Go's durations, which may start with a number of days.
+func (n *node) asDuration() (time.Duration, error) {
+	d, err := parseDuration(strings.ReplaceAll(n.text, " ", ""))
+	if err != nil {
+		return 0, n.mustBe("a duration with a unit, such as 500ms, 10s, 1m, 2h or 1d")
+	}
+	return d, nil
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	days, rest, found := strings.Cut(text, "d")
+	if !found {
+		return time.ParseDuration(text)
+	}
+	if strings.Trim(days, "0123456789.") != "" {
+		return 0, errors.New("not a number of days")
+	}
+	hours, err := time.ParseDuration(days + "h")
+	if err != nil {
+		return 0, err
+	}
+	more, err := time.ParseDuration("0s" + rest)
+	if hours > (math.MaxInt64-more)/24 {
+		return math.MaxInt64, err
+	}
+	return 24*hours + more, err
+}
+
+// formatDuration writes d without the zero parts of Go's form: 1m, not 1m0s.
+func formatDuration(d time.Duration) string {
+	if d > 0 && d%day == 0 {
+		return strconv.FormatInt(int64(d/day), 10) + "d"
+	}
+	text := strings.Replace(d.String(), "µ", "u", 1)
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}

@@ -1,0 +1,181 @@
+// Package rulefile reads and writes rule documents.
+//
+// [Parse] reads three dialects and tells them apart by their fields:
+//
+//   - Picket's own, as YAML or JSON. Its keys mirror [picket.Rules].
+//   - Java Sentinel's, also in the forms that its dashboard stores.
+//   - sentinel-golang's, also inside its Kubernetes resources.
+//
+// It is lenient about notation (comments, trailing commas, quoted numbers, a
+// byte order mark) and strict about meaning: one invalid rule, or one that needs
+// a feature Picket lacks, refuses the whole document. A document may be 16 MiB
+// long and 64 levels deep.
+//
+// [MarshalYAML], [MarshalJSON] and [MarshalJava] write rules out again.
+package rulefile
+
+import (
+	"fmt"
+
+	"github.com/picket/picket"
+)
+
+// MaxSize is the length in bytes of the longest document that [Parse] reads.
+const MaxSize = 16 << 20
+
+// An Option changes how a document is read. The zero Option does nothing.
+type Option struct {
+	kind Kind
+	skip bool
+}
+
+// OfKind states which kind a list of Sentinel rules holds, where the fields
+// cannot tell. It takes any name that [ParseKind] does, and "" states nothing.
+// A document that names its own kinds, as Picket's does, is read as it says.
+func OfKind(kind Kind) Option { return Option{kind: kind} }
+
+// SkipInvalid leaves out an invalid rule with a warning and loads the others, as
+// Sentinel does. A document that is malformed as a whole is still refused.
+func SkipInvalid() Option { return Option{skip: true} }
+
+// A Document is what [ParseDocument] found.
+type Document struct {
+	Rules    picket.Rules
+	Warnings []Warning
+	// Entries is the number of rules as the document lists them. It counts
+	// skipped ones, and each of the system rules that merge into one.
+	Entries int
+}
+
+// Parse reads a rule document of any dialect. The rules it returns are valid.
+// The error for a bad document is an [*Error].
+//
+// A document that holds nothing is an error, since a file reads so while it is
+// being written. "[]" holds no rules.
+func Parse(data []byte, options ...Option) (picket.Rules, []Warning, error) {
+	doc, err := ParseDocument(data, options...)
+	return doc.Rules, doc.Warnings, err
+}
+
+// ParseDocument is [Parse] with the number of entries as well.
+func ParseDocument(data []byte, options ...Option) (Document, error) {
+	p := parser{byID: map[string]placedRule{}, guarded: map[string]bool{}, flowSeen: map[target]flowOrder{}}
+	for _, o := range options {
+		p.skip = p.skip || o.skip
+		if o.kind != "" {
+			kind, err := ParseKind(string(o.kind))
+			if err != nil {
+				return Document{}, err
+			}
+			p.kind = kind
+		}
+	}
+	roots, err := readTrees(data)
+	if err != nil {
+		return Document{}, err
+	}
+	for _, root := range roots {
+		if len(roots) > 1 && root.find("apiVersion") == nil {
+			return Document{}, errorAt(roots[1].line, "a second YAML document starts here: join them into one")
+		}
+		if err := p.document(root); err != nil {
+			return Document{}, err
+		}
+	}
+	if p.unlisted > 0 {
+		p.Warnings = append(p.Warnings, Warning{Reason: fmt.Sprintf("%d more warnings are not listed", p.unlisted)})
+	}
+	return p.Document, nil
+}
+
+// A parser gathers the rules of one document.
+type parser struct {
+	Document
+	kind     Kind
+	skip     bool
+	unlisted int // warnings past maxWarnings
+
+	byID     map[string]placedRule
+	guarded  map[string]bool // resources that have a Java authority rule
+	flowSeen map[target]flowOrder
+}
+
+// A placedRule is a set of one rule, with the line on which it starts.
+type placedRule struct {
+	rule *picket.Rules
+	line int
+}
+
+func (p *parser) document(root *node) *Error {
+	switch {
+	case root.kind == listNode:
+		return p.sentinelList(root, p.kind, "", false)
+	case root.kind != objectNode:
+		return errorAt(root.line, "a rule document is an object or a list, not %s", root.describe())
+	case root.find("apiVersion") != nil:
+		return p.kubernetes(root)
+	case isSentinelRule(root):
+		return p.sentinelList(root, p.kind, "", false)
+	case isKeyedBySentinelKind(root):
+		return p.keyed(root)
+	}
+	return p.native(root)
+}
+
+// reject returns the fault of an invalid rule, unless such rules are skipped.
+func (p *parser) reject(fault *Error) *Error {
+	if !p.skip {
+		return fault
+	}
+	w := Warning(*fault)
+	w.Reason += "; the rule is skipped"
+	p.Warnings = append(p.Warnings, w)
+	return nil
+}
+
+// maxWarnings keeps a mistake that every rule repeats from flooding a log.
+// Skipped rules are listed whatever their number.
+const maxWarnings = 100
+
+func (p *parser) warn(w Warning) {
+	if len(p.Warnings) >= maxWarnings {
+		p.unlisted++
+		return
+	}
+	p.Warnings = append(p.Warnings, w)
+}
+
+// admit adds a set of one rule if that is valid and its id is free. Otherwise
+// it returns the field at fault, by Picket's name, and the reason.
+func (p *parser) admit(one *picket.Rules, id string, line int) (field, reason string) {
+	if invalid := validate(*one); invalid != nil {
+		return invalid.Field, invalid.Reason
+	}
+	if first, taken := p.byID[id]; taken {
+		var both picket.Rules
+		appendRules(&both, first.rule)
+		appendRules(&both, one)
+		if validate(both) != nil {
+			return "id", fmt.Sprintf("%s is already that of the rule on line %d", quote(id), first.line)
+		}
+	} else if id != "" {
+		p.byID[id] = placedRule{one, line}
+	}
+	appendRules(&p.Rules, one)
+	return "", ""
+}
+
+func appendRules(all, more *picket.Rules) {
+	all.Flow = append(all.Flow, more.Flow...)
+	all.Concurrency = append(all.Concurrency, more.Concurrency...)
+	all.HotKeys = append(all.HotKeys, more.HotKeys...)
+	all.Breakers = append(all.Breakers, more.Breakers...)
+	all.DefaultBreakers = append(all.DefaultBreakers, more.DefaultBreakers...)
+	all.Authority = append(all.Authority, more.Authority...)
+	all.Adaptive = append(all.Adaptive, more.Adaptive...)
+	all.Gateway = append(all.Gateway, more.Gateway...)
+	all.APIGroups = append(all.APIGroups, more.APIGroups...)
+	if more.System != (picket.SystemRule{}) {
+		all.System = more.System
+	}
+}
