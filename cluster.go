@@ -14,8 +14,9 @@ type Cluster interface {
 
 // A ClusterRequest asks for a part of a cluster-wide limit.
 type ClusterRequest struct {
-	// Rule is the rule's id.
+	// Rule is the rule's id, and Kind is RuleFlow or RuleHotKey.
 	Rule string
+	Kind RuleKind
 	// Key is the hot key, or the origin under a rule for other origins: a
 	// string, int64, uint64, float64 or bool. It is nil if all calls share the
 	// limit.
@@ -38,6 +39,8 @@ type ClusterVerdict struct {
 	// Wait holds back an allowed call. For a refused one it is how long it will
 	// be before a call can pass, or 0 if that is unknown.
 	Wait time.Duration
+	// Ticket is whatever the Cluster needs to take an allowed call back.
+	Ticket int64
 	// Unavailable says that the store gave no answer, so the rule's [Fallback]
 	// decides. Share is then this process's part of a global limit, from 0 to 1.
 	Unavailable bool

@@ -1,0 +1,120 @@
+// Package cluster holds a limit over every process that shares a Redis or
+// Valkey: one server, a master behind Sentinels, or a Redis Cluster.
+//
+// Give a [Redis] to each process's Guard as [picket.Config.Cluster], and mark
+// flow or hot-key rules with a [picket.ClusterLimit]. Redis then grants no more
+// than the limit in any period. Busy processes lease tokens a moment ahead, so
+// that most calls need no round trip; as leases total 5% of the limit at most,
+// no period sees more than 105% of it pass. A limit too small for leases is
+// exact.
+//
+// While Redis is lost no call waits for it, and each rule's [picket.Fallback]
+// decides. The process rejoins by itself.
+//
+// Package [github.com/picket/picket/cluster/tokenclient] joins a Sentinel
+// token server instead.
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/internal/quota"
+	"github.com/picket/picket/internal/redisquota"
+)
+
+// RedisConfig sets up a [Redis]. URL and Namespace are required.
+type RedisConfig struct {
+	// URL names the Redis. With rediss:// the connection uses TLS.
+	//
+	//	redis://user:password@host:6379/0                            one server
+	//	redis://host:26379?master_name=main&addr=other:26379         Sentinel
+	//	redis://user:password@host:6379?cluster=true&addr=other:6379 Cluster
+	//
+	// Under Sentinel the user and password before the host are the Sentinels', and
+	// the parameters username and password the master's. The parameters tls_ca,
+	// tls_cert and tls_key name PEM files. Any others are those of go-redis.
+	URL string
+	// TLS, if not nil, turns TLS on and replaces the URL's settings for it.
+	TLS *tls.Config
+	// Namespace names the fleet. Processes with the same namespace share the
+	// counters of rules with the same id and period.
+	Namespace string
+	// Timeout is the longest that a call waits for Redis. Zero means 100ms.
+	Timeout time.Duration
+	// Share is this process's part of a limit, from 0 to 1, for as long as it has
+	// never reached Redis and so cannot know the fleet's size. Zero means 0.1.
+	Share float64
+	// Logger is told when Redis is lost and when it is back. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+// Redis is a [picket.Cluster] on Redis. It is safe for concurrent use, and
+// counts as one process of the fleet until it is closed.
+type Redis struct {
+	store     *redisquota.Store
+	namespace string
+}
+
+// NewRedis tries Redis once, which can take a second, and then keeps in touch
+// with it until [Redis.Close]. It fails only for a wrong config, so a service
+// can start while Redis is down; [Redis.Status] tells whether it is.
+func NewRedis(c RedisConfig) (*Redis, error) {
+	store, err := redisquota.Open(redisquota.Config{
+		URL: c.URL, TLS: c.TLS, Namespace: c.Namespace, Timeout: c.Timeout, Share: c.Share, Logger: c.Logger,
+		Instances: 1,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cluster: %w", err)
+	}
+	return &Redis{store, c.Namespace}, nil
+}
+
+// Take implements [picket.Cluster].
+func (r *Redis) Take(ctx context.Context, req picket.ClusterRequest) picket.ClusterVerdict {
+	v := r.store.Take(ctx, r.request(req))
+	if v.Unavailable {
+		return picket.ClusterVerdict{Unavailable: true, Share: r.store.Share()}
+	}
+	return picket.ClusterVerdict{Allowed: v.Allowed, Wait: v.Wait, Ticket: v.Ticket}
+}
+
+// Return implements [picket.Cluster].
+func (r *Redis) Return(req picket.ClusterRequest, ticket int64) {
+	r.store.Return(r.request(req), ticket)
+}
+
+func (r *Redis) request(req picket.ClusterRequest) quota.Request {
+	if req.PerInstance {
+		instances := r.store.Instances(r.namespace)
+		req.Limit, req.Burst = req.Limit*float64(instances), req.Burst*instances
+	}
+	return quota.Request{
+		Counter: quota.Counter{Rule: req.Rule, Key: quota.Key(req.Key), Per: max(req.Per, time.Second)},
+		Limit:   req.Limit, Burst: int64(req.Burst), Count: int64(req.Count), Borrow: req.Borrow,
+	}
+}
+
+// Status says how a process stands with its Redis.
+type Status struct {
+	// Processes is the number of live processes in the namespace, as last heard.
+	// It is 0 if Redis has never answered.
+	Processes int
+	// Share is the part of a limit that this process keeps while Redis is lost.
+	Share float64
+	// Err says why Redis, or one node of it, is lost. It is nil while all is well.
+	Err error
+}
+
+// Status returns the current status. It does not wait for Redis.
+func (r *Redis) Status() Status {
+	return Status{Processes: r.store.Processes(), Share: r.store.Share(), Err: r.store.Err()}
+}
+
+// Close gives back the tokens that the process has leased, leaves the fleet and
+// closes the connections. Rules fall back from then on.
+func (r *Redis) Close() error { return r.store.Close() }

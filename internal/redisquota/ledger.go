@@ -1,0 +1,47 @@
+package redisquota
+
+import (
+	"hash/maphash"
+	"sync"
+
+	"github.com/picket/picket/internal/quota"
+)
+
+const (
+	ledgerShards = 64
+	// maxAccounts bounds memory. Losing an account costs a round trip, no count.
+	maxAccounts = 1 << 16
+)
+
+// A ledger holds the accounts that were used most recently.
+type ledger struct {
+	namespace string
+	seed      maphash.Seed
+	shards    [ledgerShards]shard
+}
+
+// A shard has two generations. When the young one is full it becomes the old
+// one, and what was in that and has not been used since is dropped.
+type shard struct {
+	mu         sync.Mutex
+	young, old map[quota.Counter]*account
+	_          [40]byte // a cache line each
+}
+
+func (l *ledger) account(c quota.Counter) *account {
+	s := &l.shards[(maphash.String(l.seed, c.Rule)+maphash.String(l.seed, c.Key))%ledgerShards]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a := s.young[c]; a != nil {
+		return a
+	}
+	a := s.old[c]
+	if a == nil {
+		a = &account{key: counterKey(l.namespace, c)}
+	}
+	if s.young == nil || len(s.young) >= maxAccounts/ledgerShards/2 {
+		s.young, s.old = map[quota.Counter]*account{}, s.young
+	}
+	s.young[c] = a
+	return a
+}
