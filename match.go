@@ -2,15 +2,20 @@ package picket
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"strings"
 )
 
 // compileWhole compiles a pattern that must match a whole text.
 func compileWhole(pattern string) (*regexp.Regexp, error) {
-	// Compiled alone first, so that "a)|(b" cannot slip out of the anchors and
-	// an error quotes what the user wrote.
-	if _, err := regexp.Compile(pattern); err != nil {
+	// Parsed alone first, so that "a)|(b" cannot slip out of the anchors and an
+	// error quotes what the user wrote.
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
 		return nil, err
+	}
+	if strings.Contains(pattern, `\Q`) {
+		pattern = parsed.String() // an unclosed \Q would quote the anchor
 	}
 	return regexp.Compile(`\A(?:` + pattern + `)\z`)
 }

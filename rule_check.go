@@ -3,6 +3,7 @@ package picket
 import (
 	"fmt"
 	"math"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
@@ -136,7 +137,7 @@ func (s listedSpec) checkTarget(f *fault) {
 	case blank:
 		f.report("resource", "is required")
 	case h.regex:
-		if _, err := compileWhole(h.resource); err != nil {
+		if _, err := syntax.Parse(h.resource, syntax.Perl); err != nil {
 			f.report("resource", "is not a valid pattern: %v", err)
 		}
 	}

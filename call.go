@@ -1,0 +1,197 @@
+package picket
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/picket/picket/internal/hotkey"
+	"github.com/picket/picket/internal/stats"
+)
+
+// A call is the record that the slots work on, from Enter until the exit. Records
+// are recycled, so none is ever shown to a user: see Entry and Call.
+type call struct {
+	guard      *Guard
+	generation atomic.Uint64
+	stripe     stats.Stripe
+
+	ctx     context.Context
+	scope   *scope
+	name    string
+	kind    Kind
+	request Request
+	args    []Option
+	callState
+
+	resource *resource
+	plan     *plan
+	chain    *chain
+	// Set by the node selector and the cluster builder.
+	path   *pathNode
+	origin *originNode
+	lane   *stats.Lane
+
+	// What the checks have reserved.
+	rates  []rateHold
+	gauges []gaugeHold
+	keys   []*hotkey.Key
+	probes []probeHold
+
+	err    error
+	values []hotkey.Value // scratch space for one argument
+	users  userSteps
+}
+
+// callState is the part of a call that starts from zero.
+type callState struct {
+	count int64
+	// now is the time of the step that is running. start is when the call may
+	// run, and passedAt when its pass was booked.
+	now, start, passedAt int64
+	// borrowedAt is the start of the half second that the call borrowed from, or 0.
+	borrowedAt int64
+	step       int
+
+	outcome             Outcome
+	inbound, mayBorrow  bool
+	selected, hasOrigin bool // path and lane, and origin, are set
+	passed, blocked     bool // the statistic slot has booked it so
+	reported            bool // the log slot has seen its refusal
+}
+
+func (c *call) begin(ctx context.Context, scope *scope, resource string) {
+	c.ctx, c.scope, c.name = ctx, scope, resource
+	c.kind, c.request = KindCommon, nil
+	c.args = c.args[:0]
+	c.callState = callState{count: 1}
+	c.rates, c.gauges = c.rates[:0], c.gauges[:0]
+}
+
+// enter runs the chain's enter steps.
+func (c *call) enter() (err error) {
+	g := c.guard
+	c.now = g.clock.now()
+	c.start = c.now
+	rules := g.rules.Load()
+	if c.resource = g.tree.findResource(c.name); c.resource == nil || !c.resource.touch(c.now) {
+		c.resource = g.tree.addResource(c, rules)
+	}
+	if c.plan = c.resource.plan.Load(); c.plan == nil || c.plan.revision != rules.revision || c.plan.chain == nil {
+		c.prepare()
+	} else {
+		c.chain = c.plan.chain
+	}
+
+	returned := false
+	defer func() {
+		if !returned { // user's code panicked
+			c.takeBack(c.users.panicError(c))
+		}
+	}()
+	if c.chain.custom {
+		err = c.enterCustom()
+	} else {
+		err = c.next()
+	}
+	returned = true
+	return err
+}
+
+// next passes the call on to the rest of the chain.
+func (c *call) next() error {
+	enter := c.chain.enters[c.step]
+	c.step++
+	return enter(c)
+}
+
+// exit runs the chain's exit steps.
+func (c *call) exit() {
+	g := c.guard
+	c.now = max(g.clock.now(), c.now)
+	exits := c.chain.exits
+	if c.plan.revision != g.rules.Load().revision {
+		// The breakers of this moment hear of the call, and a slot that has
+		// lost its rules must still release what it took.
+		c.plan = g.planOf(c.resource)
+		exits = c.chain.everyExit()
+	}
+	if c.chain.custom {
+		c.exitCustom(exits)
+		return
+	}
+	for _, exit := range exits {
+		exit(c)
+	}
+}
+
+// takeBack turns a call into a refused one, wherever it had got to. The chain
+// does this by itself, unless a user's slot panics, refuses ahead of the
+// statistic slot or refuses after passing the call on.
+func (c *call) takeBack(verdict error) {
+	c.selectPath()
+	c.buildOrigin()
+	c.retractPass()
+	c.bookRefusal(verdict)
+	c.report(verdict)
+	if c.chain.custom {
+		c.outcome, c.err = Ignored, verdict
+		c.exitCustom(c.chain.userExits())
+	}
+}
+
+func (c *call) record(outcome Outcome, err error) {
+	if outcome > c.outcome {
+		c.outcome, c.err = outcome, err
+	}
+}
+
+func (c *call) latency() time.Duration { return time.Duration(max(c.now-c.start, 0)) }
+
+func (c *call) place() *place {
+	if c.resource.shared {
+		return &place{guard: c.guard, resource: c.name, path: c.path}
+	}
+	return &c.path.place
+}
+
+// patience returns how long the call may wait: no longer than maxWait, and not
+// past its deadline.
+func (c *call) patience(maxWait int64) int64 {
+	if deadline, ok := c.ctx.Deadline(); ok {
+		return min(maxWait, int64(time.Until(deadline)))
+	}
+	return maxWait
+}
+
+// waitUntil holds the call back for a rule. Under a shadow rule it only counts.
+func (c *call) waitUntil(b *binding, due int64) error {
+	if due <= c.now {
+		return nil
+	}
+	if b.shadow {
+		b.tally.wouldDelay.Add(1)
+		return nil
+	}
+	b.tally.delayed.Add(1)
+	if wait := due - max(c.now, c.start); wait > 0 {
+		if err := c.guard.clock.sleep(c.ctx, time.Duration(wait)); err != nil {
+			return err
+		}
+	}
+	c.now = max(c.guard.clock.now(), c.now)
+	c.start = max(c.start, c.now, due)
+	return nil
+}
+
+// refuse returns a rule's refusal of the call. Under a shadow rule it only counts,
+// and returns nil.
+func (c *call) refuse(b *binding, retryAfter int64, reason error) error {
+	if b.shadow {
+		b.tally.wouldBlock.Add(1)
+		c.publishBlock(b.check, b.id, true)
+		return nil
+	}
+	b.tally.blocked.Add(1)
+	return &BlockError{Resource: c.name, Check: b.check, Rule: b.id, RetryAfter: time.Duration(max(retryAfter, 0)), Reason: reason}
+}

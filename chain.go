@@ -1,0 +1,188 @@
+package picket
+
+import (
+	"fmt"
+	"slices"
+)
+
+// The names of the built-in slots, in the order in which they run. The first four
+// build the call tree and the statistics; the others are checks.
+const (
+	SlotNodeSelector   = "nodeSelector"
+	SlotClusterBuilder = "clusterBuilder"
+	SlotLog            = "log"
+	SlotStatistic      = "statistic"
+	SlotAuthority      = "authority"
+	SlotSystem         = "system"
+	SlotGateway        = "gateway"
+	SlotHotKey         = "hotKey"
+	SlotFlow           = "flow" // rate and concurrency rules
+	SlotBreaker        = "breaker"
+	SlotAdaptive       = "adaptive"
+)
+
+// A link is a slot in a resource's layout.
+type link struct {
+	name  string
+	enter func(*call) error
+	exit  func(*call) // may be nil
+	// needed says whether the slot has work under a plan. Nil means always.
+	needed func(*plan) bool
+	// fixed marks the slots that are not checks, and user those of users.
+	fixed, user bool
+}
+
+func standardLayout() []link {
+	return []link{nodeSelectorSlot(), clusterBuilderSlot(), logSlot(), statisticSlot(),
+		authoritySlot(), systemSlot(), gatewaySlot(), hotKeySlot(), flowSlot(), breakerSlot()}
+}
+
+// A chain is what runs for a resource: its layout, less the slots that have no
+// rule for it.
+type chain struct {
+	enters []func(*call) error
+	exits  []func(*call) // in running order
+	layout []link
+	custom bool // it has a user's slot
+}
+
+func newChain(layout []link, p *plan) *chain {
+	ch := &chain{layout: layout, exits: exitsOf(layout, p.needs)}
+	for _, l := range layout {
+		if p.needs(l) {
+			ch.enters = append(ch.enters, l.enter)
+			ch.custom = ch.custom || l.user
+		}
+	}
+	ch.enters = append(ch.enters, func(*call) error { return nil })
+	return ch
+}
+
+func (p *plan) needs(l link) bool { return l.needed == nil || l.needed(p) }
+
+func (ch *chain) everyExit() []func(*call) {
+	return exitsOf(ch.layout, func(link) bool { return true })
+}
+
+func (ch *chain) userExits() []func(*call) {
+	return exitsOf(ch.layout, func(l link) bool { return l.user })
+}
+
+func exitsOf(layout []link, include func(link) bool) []func(*call) {
+	var exits []func(*call)
+	for _, l := range slices.Backward(layout) {
+		if l.exit != nil && include(l) {
+			exits = append(exits, l.exit)
+		}
+	}
+	return exits
+}
+
+// A Chain is the order of one resource's slots, for [Config.Chain] to change. It
+// starts with every built-in slot, and means nothing once that function returns.
+type Chain struct {
+	resource string
+	kind     Kind
+	links    []link
+	users    int
+	changed  bool
+}
+
+// Resource returns the name of the resource.
+func (ch *Chain) Resource() string { return ch.resource }
+
+// Kind returns the kind of the resource.
+func (ch *Chain) Kind() Kind { return ch.kind }
+
+// AddFirst puts a slot before all others.
+func (ch *Chain) AddFirst(name string, s Slot) { ch.splice(0, 0, ch.userLink(name, s)) }
+
+// AddLast puts a slot after all others.
+func (ch *Chain) AddLast(name string, s Slot) {
+	ch.splice(len(ch.links), len(ch.links), ch.userLink(name, s))
+}
+
+// InsertBefore puts a slot before the one named anchor, which must be there.
+func (ch *Chain) InsertBefore(anchor, name string, s Slot) error {
+	i, err := ch.find(anchor)
+	if err == nil {
+		ch.splice(i, i, ch.userLink(name, s))
+	}
+	return err
+}
+
+// InsertAfter puts a slot after the one named anchor, which must be there.
+func (ch *Chain) InsertAfter(anchor, name string, s Slot) error {
+	i, err := ch.find(anchor)
+	if err == nil {
+		ch.splice(i+1, i+1, ch.userLink(name, s))
+	}
+	return err
+}
+
+// Replace puts a slot in the place of the named check, and under its name.
+func (ch *Chain) Replace(name string, s Slot) error {
+	i, err := ch.findCheck(name)
+	if err == nil {
+		ch.splice(i, i+1, ch.userLink(name, s))
+	}
+	return err
+}
+
+// Remove takes out the named check. Its rules then do nothing for the resource,
+// and say so in their [RuleStatus].
+func (ch *Chain) Remove(name string) error {
+	i, err := ch.findCheck(name)
+	if err == nil {
+		ch.splice(i, i+1)
+	}
+	return err
+}
+
+func (ch *Chain) find(name string) (int, error) {
+	i := slices.IndexFunc(ch.links, func(l link) bool { return l.name == name })
+	if i < 0 {
+		return 0, fmt.Errorf("picket: the chain of %q has no slot %q", ch.resource, name)
+	}
+	return i, nil
+}
+
+func (ch *Chain) findCheck(name string) (int, error) {
+	i, err := ch.find(name)
+	if err == nil && ch.links[i].fixed {
+		return 0, fmt.Errorf("picket: the %s slot is not a check, and must stay in the chain", name)
+	}
+	return i, err
+}
+
+// splice copies, because resources share the standard layout.
+func (ch *Chain) splice(from, to int, with ...link) {
+	ch.links, ch.changed = slices.Concat(ch.links[:from], with, ch.links[to:]), true
+}
+
+// shapeChain runs the user's function for a resource.
+func (g *Guard) shapeChain(resource string, kind Kind) *Chain {
+	ch := &Chain{resource: resource, kind: kind, links: g.layout}
+	if g.config.Chain != nil {
+		g.config.Chain(ch)
+	}
+	return ch
+}
+
+// prepare finds the plan and the chain for a resource's first call, its first
+// under new rules, and each call of the overflow resource.
+func (c *call) prepare() {
+	g, r := c.guard, c.resource
+	if r.shared {
+		// A user's slot must not go missing just because a table is full.
+		c.plan = g.planOf(r)
+		c.chain = c.plan.standard
+		if ch := g.shapeChain(c.name, c.kind); ch.changed {
+			c.chain = newChain(ch.links, c.plan)
+		}
+		return
+	}
+	r.shape(g)
+	c.plan = g.planOf(r)
+	c.chain = c.plan.chain
+}

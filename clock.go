@@ -1,0 +1,73 @@
+package picket
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// A Clock stands in for real time. It must be safe for concurrent use.
+type Clock interface {
+	// Now returns a time from 1970 to 2150. If it goes backwards, the Guard's
+	// time stands still until it has caught up.
+	Now() time.Time
+	// Sleep holds back a call for d, or returns ctx's error if that ends first.
+	// It may return at once without moving Now: the call's latency then starts
+	// when the wait would have ended.
+	Sleep(ctx context.Context, d time.Duration) error
+}
+
+// clock tells nanoseconds since the Unix epoch. It reads the wall clock once and
+// the monotonic clock from then on, so a step of the wall clock changes nothing.
+type clock struct {
+	base   time.Time
+	epoch  int64
+	custom Clock
+	latest atomic.Int64
+}
+
+func (c *clock) start(custom Clock) error {
+	c.base, c.custom = time.Now(), custom
+	if custom != nil {
+		c.base = custom.Now()
+	}
+	if c.base.Unix() < 0 || c.base.Year() > 2150 {
+		return fmt.Errorf("picket: the clock reads %v, which is not from 1970 to 2150", c.base)
+	}
+	c.epoch = c.base.UnixNano()
+	return nil
+}
+
+func (c *clock) now() int64 {
+	if c.custom != nil {
+		return c.customNow()
+	}
+	return c.epoch + int64(time.Since(c.base))
+}
+
+func (c *clock) customNow() int64 {
+	now := c.epoch + int64(c.custom.Now().Sub(c.base))
+	for {
+		latest := c.latest.Load()
+		if now <= latest || c.latest.CompareAndSwap(latest, now) {
+			return max(now, latest)
+		}
+	}
+}
+
+func (c *clock) sleep(ctx context.Context, d time.Duration) error {
+	if c.custom != nil {
+		return c.custom.Sleep(ctx, d)
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func timeAt(ns int64) time.Time { return time.Unix(0, ns) }

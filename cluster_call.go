@@ -1,0 +1,34 @@
+package picket
+
+// What askCluster returns in place of a share of the limit.
+const (
+	admitted        = -1
+	refusedInShadow = -2
+)
+
+// askCluster decides a cluster-wide rule. If the store is lost and the rule falls
+// back to its share, it returns that share, from 0 to 1, for the caller to enforce.
+func (c *call) askCluster(b *binding, limit *ClusterLimit, req ClusterRequest) (share float64, err error) {
+	req.Rule, req.PerInstance, req.Count, req.Borrow = b.id, limit.PerInstance, int(c.count), c.mayBorrow
+	verdict := c.guard.config.Cluster.Take(c.ctx, req)
+	if verdict.Unavailable {
+		b.tally.fallbacks.Add(1)
+		switch {
+		case limit.Fallback != FallbackShare:
+			verdict = ClusterVerdict{Allowed: limit.Fallback == FallbackOpen}
+		case limit.PerInstance || !(verdict.Share <= 1):
+			return 1, nil
+		default:
+			return max(verdict.Share, 0), nil
+		}
+	}
+	wait := int64(verdict.Wait)
+	if !verdict.Allowed || wait > 0 && wait > c.patience(wait) {
+		return refusedInShadow, c.refuse(b, wait, nil)
+	}
+	return admitted, c.waitUntil(b, c.now+wait)
+}
+
+// shareOf returns a process's part of a limit. That is at least one call, or a
+// small limit over many processes would refuse everything.
+func shareOf(limit, share float64) float64 { return max(limit*share, min(limit, 1)) }

@@ -1,0 +1,79 @@
+package picket
+
+import (
+	"context"
+	"errors"
+)
+
+// Enter runs a call of the resource through its slot chain. If the call is
+// admitted, the caller must end it with [Entry.Done] or [Entry.Exit]:
+//
+//	e, err := g.Enter(ctx, "db")
+//	if err != nil {
+//		return err
+//	}
+//	defer e.Done(&err)
+//
+// The error is a [*BlockError], or ctx's if that ends while the call waits.
+// A call that passes allocates nothing once the resource is warm.
+func (g *Guard) Enter(ctx context.Context, resource string, options ...Option) (Entry, error) {
+	scope := scopeOf(ctx)
+	if g.disabled.Load() {
+		return Entry{ctx: ctx, scope: scope}, nil
+	}
+	c := g.calls.Get().(*call)
+	c.begin(ctx, scope, resource)
+	if len(options) > 0 {
+		if err := c.apply(options); err != nil {
+			return Entry{}, err
+		}
+	}
+	if err := c.enter(); err != nil {
+		g.calls.Put(c)
+		return Entry{}, err
+	}
+	return Entry{ctx: ctx, scope: scope, place: c.place(), start: c.start, call: c, generation: c.generation.Load()}, nil
+}
+
+// Do runs fn as a call of the resource, and returns its error or that of
+// [Guard.Enter]. Calls made with the context that fn gets are its children. If fn
+// panics, the call is a failure and the panic goes on.
+func (g *Guard) Do(ctx context.Context, resource string, fn func(context.Context) error, options ...Option) error {
+	e, err := g.Enter(ctx, resource, options...)
+	if err != nil {
+		return err
+	}
+	return e.run(fn)
+}
+
+// DoValue is like [Guard.Do] for a function that returns a value. If this very
+// call is refused, it returns what fallback does, unless that is nil. An error of
+// fn's, even the refusal of a nested call, is returned as it is.
+func DoValue[T any](
+	ctx context.Context, g *Guard, resource string,
+	fn func(context.Context) (T, error),
+	fallback func(context.Context, *BlockError) (T, error),
+	options ...Option,
+) (value T, err error) {
+	e, err := g.Enter(ctx, resource, options...)
+	if err != nil {
+		if block, ok := errors.AsType[*BlockError](err); ok && fallback != nil {
+			return fallback(ctx, block)
+		}
+		return value, err
+	}
+	err = e.run(func(ctx context.Context) (err error) {
+		value, err = fn(ctx)
+		return err
+	})
+	return value, err
+}
+
+func (e *Entry) run(fn func(context.Context) error) error {
+	// Without recover, so that a panic keeps its stack.
+	outcome, cause := Failure, errPanicked
+	defer func() { e.end(outcome, cause) }()
+	err := fn(e.Context())
+	outcome, cause = e.classify(err), err
+	return err
+}

@@ -1,0 +1,164 @@
+package picket
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"time"
+)
+
+// An Entry is an admitted call. It is a small value that may be copied and handed
+// to other goroutines. Its methods are harmless when repeated, after the exit and
+// on the zero Entry: they can never touch another call.
+type Entry struct {
+	ctx   context.Context
+	scope *scope
+	place *place // nil while the Guard is off
+	start int64
+	// The record is recycled at the exit. It is this call's only for as long as
+	// it has this generation.
+	call       *call
+	generation uint64
+}
+
+// A place is where in a Guard a call runs.
+type place struct {
+	guard    *Guard
+	resource string // the real name, even if path is the overflow resource's
+	path     *pathNode
+}
+
+// Exit ends the call, as a success unless [Entry.Fail] said otherwise.
+func (e Entry) Exit() { e.end(Success, nil) }
+
+// Done ends the call with the error that err points to, which may be nil. When
+// deferred directly, it also records a panic as a failure and lets it go on.
+func (e Entry) Done(err *error) {
+	if value := recover(); value != nil {
+		e.end(Failure, errPanicked)
+		panic(value)
+	}
+	if err == nil || *err == nil {
+		e.end(Success, nil)
+		return
+	}
+	defer e.Exit() // even if Config.Classify panics
+	e.Fail(*err)
+}
+
+// Fail records the call's error, which [Config.Classify] turns into an outcome.
+// Of several errors the first failure counts. Fail(nil) does nothing.
+func (e Entry) Fail(err error) {
+	outcome := e.classify(err)
+	if outcome != Success && e.claim(writing) {
+		e.call.record(outcome, err)
+		e.call.generation.Store(e.generation)
+	}
+}
+
+// Refuse takes back a call that something else turned away before it began, such
+// as a second resource that the same request must enter. It counts as blocked
+// instead of passed, and gives back its place in rate and concurrency limits. If
+// err is no [*BlockError], it counts as neither.
+func (e Entry) Refuse(err error) {
+	if !e.claim(exited) {
+		return
+	}
+	c := e.call
+	c.reported = true // by whatever refused it
+	if block, ok := errors.AsType[*BlockError](err); ok {
+		err = block
+	}
+	c.takeBack(err)
+	c.guard.calls.Put(c)
+}
+
+func (e *Entry) classify(err error) Outcome {
+	if err == nil || e.call == nil {
+		return Success
+	}
+	return min(e.place.guard.config.Classify(e.place.resource, err), Failure)
+}
+
+// What claim adds to a generation, which is even at rest.
+const (
+	writing = 1
+	exited  = 2
+)
+
+// claim takes the record, unless the call has exited.
+func (e *Entry) claim(step uint64) bool {
+	if e.call == nil {
+		return false
+	}
+	for !e.call.generation.CompareAndSwap(e.generation, e.generation+step) {
+		if e.call.generation.Load() >= e.generation+exited {
+			return false
+		}
+		runtime.Gosched() // a Fail is writing two words
+	}
+	return true
+}
+
+func (e *Entry) end(outcome Outcome, err error) {
+	if !e.claim(exited) {
+		return
+	}
+	c := e.call
+	c.record(outcome, err)
+	c.exit()
+	c.guard.calls.Put(c)
+}
+
+// Context returns a context that makes later calls children of this one. They may
+// overlap, run on other goroutines and outlive it. Each use allocates once.
+func (e Entry) Context() context.Context {
+	if e.place == nil {
+		if e.ctx == nil {
+			return context.Background()
+		}
+		return e.ctx
+	}
+	inner := &struct {
+		scope
+		entry Entry
+	}{*e.scope, Entry{ctx: e.ctx, scope: e.scope, place: e.place, start: e.start}}
+	inner.Context, inner.parent = e.ctx, &inner.entry
+	return &inner.scope
+}
+
+// Resource returns the name of the call's resource, or "" if the Guard was off.
+func (e Entry) Resource() string {
+	if e.place == nil {
+		return ""
+	}
+	return e.place.resource
+}
+
+// Origin returns the call's origin, or "".
+func (e Entry) Origin() string {
+	if e.scope == nil {
+		return ""
+	}
+	return e.scope.origin
+}
+
+// Start returns when the call began to run, after any wait. It is the zero Time
+// if the Guard was off.
+func (e Entry) Start() time.Time {
+	if e.place == nil {
+		return time.Time{}
+	}
+	return timeAt(e.start)
+}
+
+// Parent returns the enclosing call of the same Guard, if there is one. It can be
+// read but not ended through the Entry returned.
+func (e Entry) Parent() (Entry, bool) {
+	if e.place != nil {
+		if parent := e.scope.parentIn(e.place.guard); parent != nil {
+			return *parent, true
+		}
+	}
+	return Entry{}, false
+}

@@ -1,0 +1,116 @@
+package picket
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/picket/picket/internal/host"
+	"github.com/picket/picket/internal/hotkey"
+	"github.com/picket/picket/internal/stats"
+)
+
+// ErrClosed is returned for a change of rules after [Guard.Close].
+var ErrClosed = errors.New("picket: the Guard is closed")
+
+// A Guard counts and limits the calls of a set of resources. A service usually
+// has one. All its methods are safe for concurrent use.
+type Guard struct {
+	// Read by every call.
+	clock    clock
+	disabled atomic.Bool
+	rules    atomic.Pointer[ruleSet]
+	calls    sync.Pool
+	config   Config
+	layout   []link
+
+	tree                *tree
+	hotKeys, shadowKeys *hotkey.Table
+	events              *broker
+	blockLog            *blockLog
+	sampler             atomic.Pointer[host.Sampler]
+
+	// update orders changes of rules. No call takes it.
+	update  sync.Mutex
+	sources map[string]*source
+	closed  bool
+}
+
+// New returns a Guard with the given settings. An invalid rule gives a [*RuleError].
+func New(config Config) (*Guard, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	g := &Guard{
+		layout:     standardLayout(),
+		hotKeys:    hotkey.NewTable(config.MaxHotKeys),
+		shadowKeys: hotkey.NewTable(max(config.MaxHotKeys/4, 1)),
+		events:     new(broker),
+		sources:    map[string]*source{},
+	}
+	if err := g.clock.start(config.Clock); err != nil {
+		return nil, err
+	}
+	var stripes atomic.Uint32
+	g.calls.New = func() any { return &call{guard: g, stripe: stats.Stripe(stripes.Add(1) % (1 << 30))} }
+	g.tree = newTree(config)
+	g.rules.Store(&ruleSet{})
+	if config.Logger != nil {
+		g.blockLog = &blockLog{logger: config.Logger}
+		g.Subscribe(g.blockLog.breakerChanged, EventBreaker)
+	}
+	rules := config.Rules
+	config.Rules = Rules{}
+	g.config = config
+	if rules.Len() > 0 {
+		if err := g.SetRules(rules); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+// Close stops host sampling, ends every subscription once it has had the events
+// so far, and writes the last log summary. Calls made after it are still counted
+// and limited, except by load and CPU. It always returns nil.
+func (g *Guard) Close() error {
+	g.update.Lock()
+	g.closed = true
+	g.sampleHost(false)
+	g.update.Unlock()
+	g.events.close()
+	if g.blockLog != nil {
+		g.blockLog.close()
+	}
+	return nil
+}
+
+// SetEnabled turns the whole Guard on or off. While it is off, new calls pass
+// unchecked and uncounted. Calls in flight exit as usual.
+func (g *Guard) SetEnabled(on bool) { g.disabled.Store(!on) }
+
+// Enabled reports whether the Guard is on, as a new one is.
+func (g *Guard) Enabled() bool { return !g.disabled.Load() }
+
+// sampleHost starts or stops the sampler. The caller holds g.update.
+func (g *Guard) sampleHost(needed bool) {
+	switch sampler := g.sampler.Load(); {
+	case needed && sampler == nil && g.config.Host == nil:
+		g.sampler.Store(host.Start())
+	case !needed && sampler != nil:
+		g.sampler.Store(nil)
+		sampler.Stop()
+	}
+}
+
+func (g *Guard) hostLoad() HostLoad {
+	if g.config.Host != nil {
+		return g.config.Host()
+	}
+	if sampler := g.sampler.Load(); sampler != nil {
+		load, cpu := sampler.Read()
+		return HostLoad{Load: load, CPU: cpu}
+	}
+	return HostLoad{Load: -1, CPU: -1}
+}

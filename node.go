@@ -1,0 +1,167 @@
+package picket
+
+import (
+	"container/list"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/picket/picket/internal/index"
+	"github.com/picket/picket/internal/stats"
+)
+
+// A node is what resource, path and origin nodes share. It counts nothing itself:
+// it is read as the sum of its lanes.
+type node struct {
+	// freshUntil is about a second past the node's latest call, or evicted.
+	freshUntil atomic.Int64
+	meters     atomic.Pointer[[]keyedMeter]
+	owner      counted
+	queued     *list.Element // in its table's eviction queue
+}
+
+// counted is the resource, path or origin node that a node is part of.
+type counted interface {
+	lanes() []*stats.Lane
+	read(now int64, history *stats.History) stats.Reading
+}
+
+const evicted = math.MinInt64
+
+// touch keeps the node from being evicted, unless it is too late.
+func (n *node) touch(now int64) bool { return now < n.freshUntil.Load() || n.refresh(now) }
+
+func (n *node) refresh(now int64) bool {
+	for {
+		until := n.freshUntil.Load()
+		if until == evicted || now < until || n.freshUntil.CompareAndSwap(until, now+int64(time.Second)) {
+			return until != evicted
+		}
+	}
+}
+
+func (n *node) read(now int64, history *stats.History) stats.Reading {
+	return n.owner.read(now, history)
+}
+
+// A resource is the node of all calls with one name.
+type resource struct {
+	node
+	plan      atomic.Pointer[plan]
+	firstPath atomic.Pointer[pathNode]
+	// shared marks the overflow resource, which stands for many names.
+	shared  bool
+	name    string
+	kind    Kind
+	paths   index.Table[string, *pathNode]   // by entrance
+	origins index.Table[string, *originNode] // by origin
+	blocks  atomic.Pointer[blockCounts]
+	ledger  stats.Ledger
+
+	shaping sync.Mutex // held while Config.Chain runs, and for nothing else
+	layout  atomic.Pointer[[]link]
+	binding sync.Mutex // orders changes of plan
+}
+
+func (r *resource) lanes() []*stats.Lane {
+	var lanes []*stats.Lane
+	for e := range r.paths.All() {
+		lanes = append(lanes, e.Value.lanes()...)
+	}
+	return lanes
+}
+
+func (r *resource) read(now int64, history *stats.History) stats.Reading {
+	return r.ledger.Read(now, history)
+}
+
+// shape runs Config.Chain, once.
+func (r *resource) shape(g *Guard) {
+	if r.layout.Load() != nil {
+		return
+	}
+	r.shaping.Lock()
+	defer r.shaping.Unlock()
+	if r.layout.Load() != nil {
+		return
+	}
+	if ch := g.shapeChain(r.name, r.kind); ch.changed {
+		r.layout.Store(new(ch.links))
+	} else {
+		r.layout.Store(&g.layout)
+	}
+}
+
+// checks lists every Check, for blockCounts.
+var checks = [...]Check{
+	CheckFlow, CheckBreaker, CheckConcurrency, CheckHotKey, CheckSystem, CheckAdaptive, CheckGateway, CheckAuthority, CheckCustom,
+}
+
+// blockCounts fills two cache lines, so that resources share none.
+type blockCounts [16]atomic.Int64
+
+func (r *resource) countBlock(check Check, n int64) {
+	if r.blocks.Load() == nil {
+		r.blocks.CompareAndSwap(nil, new(blockCounts))
+	}
+	i := slices.Index(checks[:], check)
+	if i < 0 {
+		i = len(checks) - 1
+	}
+	r.blocks.Load()[i].Add(n)
+}
+
+// A pathNode is a resource under one entrance. It has one place in the call tree.
+type pathNode struct {
+	node
+	outbound, inbound atomic.Pointer[stats.Lane]
+	entrance          *entranceNode
+	place             place
+	resource          *resource
+	branch
+	parent *branch
+}
+
+func (p *pathNode) lane(inbound bool) *atomic.Pointer[stats.Lane] {
+	if inbound {
+		return &p.inbound
+	}
+	return &p.outbound
+}
+
+func (p *pathNode) lanes() []*stats.Lane {
+	return slices.DeleteFunc([]*stats.Lane{p.outbound.Load(), p.inbound.Load()}, func(l *stats.Lane) bool { return l == nil })
+}
+
+func (p *pathNode) read(now int64, history *stats.History) stats.Reading {
+	return p.resource.ledger.ReadLanes(now, history, p.lanes())
+}
+
+// A branch holds the path nodes right below a node, under the tree's lock.
+type branch struct {
+	children []*pathNode
+	position int // among its parent's children
+}
+
+// An entranceNode is the top of a call tree. It is read as the sum of its children.
+type entranceNode struct {
+	name string
+	branch
+	queued *list.Element
+}
+
+// An originNode is one caller's calls of a resource.
+type originNode struct {
+	node
+	lane     *stats.Lane
+	name     string
+	resource *resource
+}
+
+func (o *originNode) lanes() []*stats.Lane { return []*stats.Lane{o.lane} }
+
+func (o *originNode) read(now int64, history *stats.History) stats.Reading {
+	return o.resource.ledger.ReadLanes(now, history, o.lanes())
+}

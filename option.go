@@ -1,0 +1,95 @@
+package picket
+
+import "fmt"
+
+// maxCount keeps sums of batch counts far from overflow.
+const maxCount = 1 << 40
+
+// An Option describes one call. The zero Option does nothing.
+type Option struct {
+	// A struct, because an interface or a closure would allocate.
+	kind   optionKind
+	number int64
+	text   string
+	value  any
+}
+
+type optionKind uint8
+
+const (
+	optionInbound optionKind = iota + 1
+	optionBorrow
+	optionOfKind
+	optionCount
+	optionRequest
+	optionKey
+	optionKeyInt
+	optionArgs
+	optionArg // one element of optionArgs
+)
+
+// Inbound marks a call as traffic into the process, which system rules check.
+// Calls are outbound otherwise.
+func Inbound() Option { return Option{kind: optionInbound} }
+
+// OfKind says what the resource is. Only its first call sets that.
+func OfKind(k Kind) Option { return Option{kind: optionOfKind, text: string(k)} }
+
+// Count makes the call a batch that counts n times against rate limits. n must be
+// from 0 to 2^40.
+func Count(n int) Option { return Option{kind: optionCount, number: int64(n)} }
+
+// Borrow lets a call that a rate limit per second would refuse wait for the next
+// half second and take its place from that. It is Sentinel's prioritized entry.
+func Borrow() Option { return Option{kind: optionBorrow} }
+
+// Key adds a string argument for hot-key rules, without allocating. It also meets
+// the limit of a [ValueLimit] whose value is written as s, such as the number 7
+// for "7".
+func Key(s string) Option { return Option{kind: optionKey, text: s} }
+
+// KeyInt adds an integer argument for hot-key rules, without allocating.
+func KeyInt(n int64) Option { return Option{kind: optionKeyInt, number: n} }
+
+// Args adds arguments for hot-key rules. They stay typed: 5 is not "5", though
+// all integer types are one kind. A nil argument passes every rule, and each
+// element of a slice is limited on its own. Other values count by their text.
+func Args(values ...any) Option { return Option{kind: optionArgs, value: values} }
+
+// ForRequest gives gateway rules the HTTP request to read. Package pickethttp
+// adds it.
+func ForRequest(r Request) Option { return Option{kind: optionRequest, value: r} }
+
+// A Request is what a [GatewayRule] reads of an HTTP request.
+type Request interface {
+	// Part returns the first value of a part, and whether the request has one.
+	// name is that of the header, query parameter or cookie.
+	Part(part RequestPart, name string) (value string, ok bool)
+}
+
+func (c *call) apply(options []Option) error {
+	for i := range options {
+		switch o := &options[i]; o.kind {
+		case optionInbound:
+			c.inbound = true
+		case optionBorrow:
+			c.mayBorrow = true
+		case optionOfKind:
+			c.kind = Kind(o.text)
+		case optionCount:
+			if o.number < 0 || o.number > maxCount {
+				return fmt.Errorf("picket: Count(%d) is not from 0 to 2^40", o.number)
+			}
+			c.count = o.number
+		case optionRequest:
+			c.request, _ = o.value.(Request)
+		case optionKey, optionKeyInt:
+			c.args = append(c.args, *o)
+		case optionArgs:
+			for _, value := range o.value.([]any) {
+				c.args = append(c.args, Option{kind: optionArg, value: value})
+			}
+		}
+	}
+	return nil
+}

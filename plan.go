@@ -1,0 +1,183 @@
+package picket
+
+import (
+	"regexp"
+	"time"
+)
+
+// A plan is one rule set bound to one resource: the rules that cover it, by slot,
+// with their state. It is never changed.
+type plan struct {
+	revision uint64
+	// chain is nil before Config.Chain has run, and for the overflow resource,
+	// whose calls run standard unless that function changes it.
+	chain, standard *chain
+
+	authority []*boundAuthority
+	system    []*boundSystem
+	gateway   []*boundGateway
+	hotKeys   []*boundKeys
+	flows     []*boundFlow
+	breakers  []*boundBreaker
+	forced    BreakerState
+
+	kept []keptState
+	// The origins and entrances that flow and concurrency rules name.
+	origins   map[string][]*boundFlow
+	entrances map[string]bool
+	// memory is how long after a call the rules still count it.
+	memory int64
+}
+
+// A binding is a rule on one resource.
+type binding struct {
+	*activeRule
+	check  Check
+	shadow bool
+	// only is the pattern that a call's real name must match, on the overflow resource.
+	only  *regexp.Regexp
+	tally *tally
+}
+
+// keptState is what the next plan takes over.
+type keptState struct {
+	*activeRule
+	tally *tally
+	state any
+}
+
+func (b *binding) covers(c *call) bool { return b.only == nil || b.only.MatchString(c.name) }
+
+// applies reports whether the rule covers the call, and notes it if so.
+func (b *binding) applies(c *call) bool {
+	if !b.covers(c) {
+		return false
+	}
+	b.noteMatch()
+	return true
+}
+
+// planOf returns a resource's plan for the rules in force.
+func (g *Guard) planOf(r *resource) *plan {
+	if p := r.plan.Load(); p.current(r, g.rules.Load()) {
+		return p
+	}
+	return g.planAt(g.clock.now(), r)
+}
+
+func (p *plan) current(r *resource, rules *ruleSet) bool {
+	return p != nil && p.revision == rules.revision && (p.chain != nil || r.layout.Load() == nil)
+}
+
+func (g *Guard) planAt(now int64, r *resource) *plan {
+	r.binding.Lock()
+	defer r.binding.Unlock()
+	old, rules := r.plan.Load(), g.rules.Load()
+	if old.current(r, rules) {
+		return old
+	}
+	var states map[*rule]any
+	var tallies map[*ruleRecord]*tally
+	if old != nil && len(old.kept) > 0 {
+		states, tallies = map[*rule]any{}, map[*ruleRecord]*tally{}
+		for _, k := range old.kept {
+			states[k.rule], tallies[k.record] = k.state, k.tally
+		}
+	}
+
+	p := &plan{revision: rules.revision, forced: rules.forced[r.name]}
+	for _, m := range rules.matching(r.name, r.shared) {
+		b := binding{activeRule: m.activeRule, check: m.check(), shadow: m.shadow, only: m.re, tally: tallies[m.record]}
+		if b.tally == nil {
+			b.tally = new(tally)
+		}
+		p.kept = append(p.kept, keptState{m.activeRule, b.tally, p.bind(g, r, rules, b, states[m.rule])})
+		delete(states, m.rule)
+		delete(tallies, m.record)
+	}
+	p.indexNames()
+	if layout := r.layout.Load(); layout != nil {
+		p.chain = newChain(*layout, p)
+	} else if r.shared {
+		p.standard = newChain(g.layout, p)
+	}
+	r.plan.Store(p)
+
+	for _, state := range states {
+		if dropped, ok := state.(interface{ Retire(now int64) }); ok {
+			dropped.Retire(now)
+		}
+	}
+	for record, t := range tallies {
+		t.moveTo(&record.bequeathed)
+	}
+	return p
+}
+
+// bind adds a rule to its slot, with the state that it kept if it is unchanged,
+// and returns the state to keep.
+func (p *plan) bind(g *Guard, r *resource, rules *ruleSet, b binding, kept any) any {
+	switch spec := b.rule.spec.(type) {
+	case *AuthorityRule:
+		p.bindAuthority(b, spec)
+	case *SystemRule:
+		p.bindSystem(b, spec, rules.inbound)
+	case *GatewayRule:
+		return p.bindGateway(g, b, spec, kept)
+	case *HotKeyRule:
+		return p.bindHotKey(g, b, kept)
+	case *ConcurrencyRule:
+		p.newFlow(b, spec.scope(), float64(spec.Limit))
+	case *FlowRule:
+		return p.bindFlow(b, spec, kept)
+	case *BreakerRule:
+		return p.bindBreaker(g, r.name, b, spec, kept)
+	}
+	return nil
+}
+
+// remember notes that a rule counts a call for a period after its wait.
+func (p *plan) remember(period time.Duration, maxWait *time.Duration) {
+	if maxWait != nil {
+		period += *maxWait
+	}
+	p.memory = max(p.memory, int64(period))
+}
+
+// bequeath hands the counts of an evicted resource to its rules.
+func (p *plan) bequeath() {
+	for _, k := range p.kept {
+		k.tally.moveTo(&k.record.bequeathed)
+	}
+}
+
+func (p *plan) indexNames() {
+	for _, f := range p.flows {
+		if f.origin != "" {
+			if p.origins == nil {
+				p.origins = map[string][]*boundFlow{}
+			}
+			p.origins[f.origin] = append(p.origins[f.origin], f)
+		}
+		if f.entrance != "" {
+			if p.entrances == nil {
+				p.entrances = map[string]bool{}
+			}
+			p.entrances[f.entrance] = true
+		}
+	}
+}
+
+func (p *plan) namesOrigin(origin string) bool     { return len(p.origins[origin]) > 0 }
+func (p *plan) namesEntrance(entrance string) bool { return p.entrances[entrance] }
+
+// isOther reports whether the call has an origin that no rule of its resource
+// names. Only a shadow rule heeds the shadow rules.
+func (p *plan) isOther(c *call, shadow bool) bool {
+	for _, f := range p.origins[c.scope.origin] {
+		if (shadow || !f.shadow) && f.covers(c) {
+			return false
+		}
+	}
+	return c.scope.origin != ""
+}

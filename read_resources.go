@@ -1,0 +1,263 @@
+package picket
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/picket/picket/internal/breaker"
+	"github.com/picket/picket/internal/hotkey"
+	"github.com/picket/picket/internal/latency"
+)
+
+// Snapshot reads the whole Guard. Calls go on meanwhile, so each resource is read
+// at a moment of its own.
+func (g *Guard) Snapshot() Snapshot {
+	now := g.clock.now()
+	return Snapshot{
+		Time:      timeAt(now),
+		Enabled:   g.Enabled(),
+		Tree:      g.tree.snapshot(now),
+		Inbound:   sum{Reading: g.tree.readInbound(now, nil)}.stats(),
+		Resources: g.readResources(now),
+		Rules:     g.RuleStatuses(),
+		Sources:   g.Sources(),
+		Usage:     g.Usage(),
+		Host:      g.hostLoad(),
+	}
+}
+
+// Resources reads every resource that has been called, in order of name.
+func (g *Guard) Resources() []ResourceSnapshot { return g.readResources(g.clock.now()) }
+
+func (g *Guard) readResources(now int64) []ResourceSnapshot {
+	resources := g.tree.resourceList()
+	slices.SortFunc(resources, func(a, b *resource) int { return strings.Compare(a.name, b.name) })
+	// One that was evicted and came back during the listing is there twice.
+	resources = slices.CompactFunc(resources, func(a, b *resource) bool { return a.name == b.name })
+	snapshots := make([]ResourceSnapshot, len(resources))
+	for i, r := range resources {
+		snapshots[i] = g.readResource(now, r)
+	}
+	return snapshots
+}
+
+// Resource reads one resource, and reports whether it has been called.
+func (g *Guard) Resource(name string) (ResourceSnapshot, bool) {
+	r := g.tree.findResource(name)
+	if r == nil {
+		return ResourceSnapshot{}, false
+	}
+	return g.readResource(g.clock.now(), r), true
+}
+
+func (g *Guard) readResource(now int64, r *resource) ResourceSnapshot {
+	p := g.planOf(r)
+	s := ResourceSnapshot{Name: r.name, Kind: r.kind, Stats: sum{Reading: r.read(now, nil)}.stats(), Breakers: p.breakerStatuses()}
+	s.readLatencies(now, r)
+	for e := range r.paths.All() {
+		s.Inbound = s.Inbound || e.Value.inbound.Load() != nil
+	}
+	if blocks := r.blocks.Load(); blocks != nil {
+		s.Blocks = map[Check]int64{}
+		for i, check := range checks {
+			if n := blocks[i].Load(); n > 0 {
+				s.Blocks[check] = n
+			}
+		}
+	}
+	for e := range r.origins.All() {
+		s.Origins = append(s.Origins, OriginSnapshot{e.Key, sum{Reading: e.Value.read(now, nil)}.stats()})
+	}
+	slices.SortFunc(s.Origins, func(a, b OriginSnapshot) int { return strings.Compare(a.Name, b.Name) })
+	for _, l := range g.layoutOf(r) {
+		if p.needs(l) {
+			s.Chain = append(s.Chain, l.name)
+		}
+	}
+	for _, k := range p.kept {
+		if k.resource == "" && k.kind != RuleDefaultBreaker && !s.Inbound {
+			continue // it checks inbound calls only
+		}
+		status := g.ruleStatus(k.activeRule)
+		k.tally.addTo(&status)
+		status.Warning = cmp.Or(g.missingSlot(r, k.rule), status.Warning)
+		s.Rules = append(s.Rules, status)
+	}
+	return s
+}
+
+func (s *ResourceSnapshot) readLatencies(now int64, r *resource) {
+	counts := r.ledger.Latencies(now)
+	for _, c := range counts {
+		s.Latencies = append(s.Latencies, Bucket{UpTo: latency.UpTo(c.Bucket), Count: c.Total})
+	}
+	recent := func(yield func(uint8, uint64) bool) {
+		for _, c := range counts {
+			if !yield(c.Bucket, c.Recent) {
+				return
+			}
+		}
+	}
+	s.P50, s.P90, s.P99 = latency.Quantile(0.5, recent), latency.Quantile(0.9, recent), latency.Quantile(0.99, recent)
+}
+
+func (g *Guard) layoutOf(r *resource) []link {
+	if layout := r.layout.Load(); layout != nil {
+		return *layout
+	}
+	return g.layout
+}
+
+// missingSlot returns a warning if Config.Chain took a rule's slot from a resource.
+func (g *Guard) missingSlot(r *resource, rule *rule) string {
+	slot := string(rule.check())
+	if rule.kind == RuleConcurrency {
+		slot = SlotFlow
+	}
+	if slices.ContainsFunc(g.layoutOf(r), func(l link) bool { return l.name == slot && !l.user }) {
+		return ""
+	}
+	return "the " + slot + " slot was taken out of the chain of " + r.name
+}
+
+// RuleStatuses returns the rules in force, by source and then in load order.
+func (g *Guard) RuleStatuses() []RuleStatus {
+	all := g.rules.Load().all
+	statuses := make([]RuleStatus, len(all))
+	byRecord := make(map[*ruleRecord]*RuleStatus, len(all))
+	resources := g.tree.resourceList()
+	for _, r := range resources {
+		g.planOf(r) // which may bequeath counts
+	}
+	for i, a := range all {
+		statuses[i] = g.ruleStatus(a)
+		a.record.bequeathed.addTo(&statuses[i])
+		byRecord[a.record] = &statuses[i]
+	}
+	for _, r := range resources {
+		for _, k := range g.planOf(r).kept {
+			if s := byRecord[k.record]; s != nil {
+				k.tally.addTo(s)
+				s.Warning = cmp.Or(s.Warning, g.missingSlot(r, k.rule))
+			}
+		}
+	}
+	return statuses
+}
+
+func (g *Guard) ruleStatus(a *activeRule) RuleStatus {
+	s := RuleStatus{ID: a.id, Kind: a.kind, Resource: a.resource, Source: a.source, Shadow: a.shadow, Matched: a.record.matched.Load()}
+	if a.isCluster() && g.config.Cluster == nil {
+		s.Warning = warnNoCluster
+	}
+	if spec, ok := a.spec.(*SystemRule); ok && spec.needsHost() {
+		if sampler := g.sampler.Load(); sampler != nil {
+			if err := sampler.Err(); err != nil {
+				s.Warning = "the host cannot be measured: " + err.Error()
+			}
+		}
+	}
+	return s
+}
+
+// Breakers returns the breakers of a resource, in the order in which they are
+// asked. Those of a resource that has not been called are closed.
+func (g *Guard) Breakers(resource string) []BreakerStatus {
+	if r := g.tree.findResource(resource); r != nil {
+		return g.planOf(r).breakerStatuses()
+	}
+	rules := g.rules.Load()
+	var statuses []BreakerStatus
+	for _, m := range rules.matching(resource, false) {
+		if m.check() == CheckBreaker {
+			statuses = append(statuses, BreakerStatus{Rule: m.id, State: BreakerClosed, Shadow: m.shadow})
+		}
+	}
+	return withForced(statuses, rules.forced[resource])
+}
+
+func (p *plan) breakerStatuses() []BreakerStatus {
+	var statuses []BreakerStatus
+	for _, b := range p.breakers {
+		state := b.State()
+		s := BreakerStatus{Rule: b.id, State: publicState(state), Shadow: b.shadow}
+		if state == breaker.Open {
+			s.RetryAt = timeAt(b.RetryAt())
+		}
+		statuses = append(statuses, s)
+	}
+	return withForced(statuses, p.forced)
+}
+
+func withForced(statuses []BreakerStatus, forced BreakerState) []BreakerStatus {
+	if forced == "" {
+		return statuses
+	}
+	if forced == BreakerOpen && !slices.ContainsFunc(statuses, func(s BreakerStatus) bool { return !s.Shadow }) {
+		statuses = append(statuses, BreakerStatus{})
+	}
+	for i, s := range statuses {
+		statuses[i] = BreakerStatus{Rule: s.Rule, State: forced, Shadow: s.Shadow, Forced: true}
+	}
+	return statuses
+}
+
+// HotKeys returns the n most tried values of each hot-key and gateway rule on each
+// resource, by resource, rule and falling count. It looks at every key, so call it
+// every few seconds at most.
+func (g *Guard) HotKeys(n int) []HotKey {
+	type ranking struct {
+		resource, rule string
+		top            []HotKey
+	}
+	now := g.clock.now()
+	rankings := map[*hotkey.Table]map[hotkey.Owner]*ranking{g.hotKeys: {}, g.shadowKeys: {}}
+	for _, r := range g.tree.resourceList() {
+		p := g.planOf(r)
+		for _, k := range p.hotKeys {
+			rankings[k.table][k.owner] = &ranking{resource: r.name, rule: k.id}
+		}
+		for _, k := range p.gateway {
+			if k.by != "" {
+				rankings[k.table][k.owner] = &ranking{resource: r.name, rule: k.id}
+			}
+		}
+	}
+	order := func(a, b HotKey) int {
+		return cmp.Or(strings.Compare(a.Resource, b.Resource), strings.Compare(a.Rule, b.Rule),
+			cmp.Compare(b.Tried, a.Tried), strings.Compare(a.Value, b.Value))
+	}
+	var keys []HotKey
+	for table, byOwner := range rankings {
+		table.Each(now, func(owner hotkey.Owner, value hotkey.Value, tried, blocked int64) {
+			r := byOwner[owner]
+			if r == nil || n <= 0 || len(r.top) == n && tried < r.top[n-1].Tried {
+				return
+			}
+			key := HotKey{Resource: r.resource, Rule: r.rule, Value: value.Text(), Tried: tried, Blocked: blocked}
+			i, _ := slices.BinarySearchFunc(r.top, key, order)
+			r.top = slices.Insert(r.top, i, key)
+			r.top = r.top[:min(len(r.top), n)]
+		})
+		for _, r := range byOwner {
+			keys = append(keys, r.top...)
+		}
+	}
+	slices.SortFunc(keys, order)
+	return keys
+}
+
+// Usage returns how full the Guard's tables are.
+func (g *Guard) Usage() Usage {
+	t := g.tree
+	t.mu.Lock()
+	u := Usage{
+		Resources: t.resourceCap.usage(), Entrances: t.entranceCap.usage(),
+		Paths: t.pathCap.usage(), Origins: t.originCap.usage(),
+		HotKeys: TableUsage{Cap: g.config.MaxHotKeys}, DroppedEvents: g.events.dropped.Load(),
+	}
+	t.mu.Unlock()
+	u.HotKeys.Len, u.HotKeys.Evicted, u.HotKeys.Overflowed = g.hotKeys.Usage()
+	return u
+}

@@ -1,0 +1,80 @@
+package picket
+
+import "context"
+
+// A scope is a context that carries a call's entrance, origin, priority and
+// parent under one key, so that Enter searches the context once. It is never
+// changed, and holds no recycled record.
+type scope struct {
+	context.Context
+	entrance, origin string
+	parent           *Entry
+	priority         Priority
+}
+
+type scopeKey struct{}
+
+// noScope is that of a context which Picket has not seen.
+var noScope scope
+
+func (s *scope) Value(key any) any {
+	if _, ok := key.(scopeKey); ok {
+		return s
+	}
+	return s.Context.Value(key)
+}
+
+func scopeOf(ctx context.Context) *scope {
+	if s, ok := ctx.Value(scopeKey{}).(*scope); ok {
+		return s
+	}
+	return &noScope
+}
+
+func deriveScope(ctx context.Context) *scope {
+	s := *scopeOf(ctx)
+	s.Context = ctx
+	return &s
+}
+
+// parentIn returns the nearest enclosing entry of one Guard, or nil.
+func (s *scope) parentIn(g *Guard) *Entry {
+	parent := s.parent
+	for parent != nil && parent.place.guard != g {
+		parent = parent.scope.parent
+	}
+	return parent
+}
+
+// WithEntrance returns a context whose calls are at the top of the call tree,
+// under the named entrance, even if ctx is that of an entry. An empty name means
+// [DefaultEntrance].
+func WithEntrance(ctx context.Context, name string) context.Context {
+	s := deriveScope(ctx)
+	s.entrance, s.parent = name, nil
+	return s
+}
+
+// WithOrigin returns a context whose calls come from the named caller. An empty
+// name means no origin.
+func WithOrigin(ctx context.Context, name string) context.Context {
+	s := deriveScope(ctx)
+	s.origin = name
+	return s
+}
+
+// WithPriority returns a context whose calls have that priority.
+func WithPriority(ctx context.Context, p Priority) context.Context {
+	s := deriveScope(ctx)
+	s.priority = p.clamp()
+	return s
+}
+
+// EntranceOf returns the entrance set by [WithEntrance], or "".
+func EntranceOf(ctx context.Context) string { return scopeOf(ctx).entrance }
+
+// OriginOf returns the origin set by [WithOrigin], or "".
+func OriginOf(ctx context.Context) string { return scopeOf(ctx).origin }
+
+// PriorityOf returns the priority set by [WithPriority], or Normal.
+func PriorityOf(ctx context.Context) Priority { return scopeOf(ctx).priority }

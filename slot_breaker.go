@@ -1,0 +1,204 @@
+package picket
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/picket/picket/internal/breaker"
+)
+
+// breakerSlot asks the resource's circuit breakers, and tells them how calls end.
+func breakerSlot() link {
+	return link{
+		name: SlotBreaker, enter: enterBreaker, exit: exitBreaker,
+		needed: func(p *plan) bool { return len(p.breakers) > 0 || p.forced == BreakerOpen },
+	}
+}
+
+type boundBreaker struct {
+	binding
+	*breakerState
+	// slowerThan is nil for a breaker that counts errors.
+	slowerThan *time.Duration
+}
+
+// breakerState outlives a reload that leaves its rule unchanged.
+type breakerState struct {
+	*breaker.Breaker
+	eventID atomic.Pointer[string] // the rule's id, which a reload may change
+}
+
+type probeHold struct {
+	breaker *breaker.Breaker
+	probe   breaker.Probe
+}
+
+func publicState(s breaker.State) BreakerState {
+	return [...]BreakerState{breaker.Closed: BreakerClosed, breaker.Open: BreakerOpen, breaker.HalfOpen: BreakerHalfOpen}[s]
+}
+
+func (p *plan) bindBreaker(g *Guard, resource string, b binding, spec *BreakerRule, kept any) any {
+	state, _ := kept.(*breakerState)
+	if state == nil {
+		state = newBreakerState(g.events, resource, spec)
+	}
+	state.eventID.Store(new(b.id))
+	p.breakers = append(p.breakers, &boundBreaker{b, state, spec.SlowerThan})
+	p.remember(spec.Window, nil)
+	return state
+}
+
+func newBreakerState(events *broker, resource string, spec *BreakerRule) *breakerState {
+	state := new(breakerState)
+	config := breaker.Config{
+		Ratio: spec.ErrorCount == nil, Inclusive: spec.Inclusive, MinCalls: int64(spec.MinCalls),
+		Window: int64(spec.Window), Buckets: spec.Buckets,
+		OpenFor: int64(spec.OpenFor), Probes: spec.Probes, ProbeTimeout: int64(spec.ProbeTimeout),
+		OnChange: func(now int64, from, to breaker.State) {
+			events.publish(Event{
+				Kind: EventBreaker, Time: timeAt(now), Resource: resource, Rule: *state.eventID.Load(),
+				Shadow: spec.Shadow, From: publicState(from), To: publicState(to),
+			})
+		},
+	}
+	switch {
+	case spec.ErrorRatio != nil:
+		config.Threshold = *spec.ErrorRatio
+	case spec.SlowRatio != nil:
+		config.Threshold = *spec.SlowRatio
+	default:
+		config.Threshold = float64(*spec.ErrorCount)
+	}
+	state.Breaker = breaker.New(config)
+	return state
+}
+
+var errForcedOpen = errors.New("forced open")
+
+func enterBreaker(c *call) error {
+	switch c.plan.forced {
+	case BreakerOpen:
+		return &BlockError{Resource: c.name, Check: CheckBreaker, Rule: "forced", Reason: errForcedOpen}
+	case BreakerClosed:
+		return c.next()
+	}
+	for _, b := range c.plan.breakers {
+		b.noteMatch()
+		if b.State() == breaker.Closed {
+			continue
+		}
+		if probe, ok := b.Admit(c.now); !ok {
+			if err := c.refuse(&b.binding, b.RetryAt()-c.now, nil); err != nil {
+				return err
+			}
+		} else if probe != 0 {
+			c.probes = append(c.probes, probeHold{b.Breaker, probe})
+		}
+	}
+	verdict := c.next()
+	if verdict == nil {
+		for _, h := range c.probes {
+			h.breaker.Confirm(c.now)
+		}
+	}
+	return verdict
+}
+
+func exitBreaker(c *call) {
+	if c.plan.forced == "" {
+		for _, b := range c.plan.breakers {
+			b.hear(c)
+		}
+	}
+	c.abandonProbes()
+}
+
+func (b *boundBreaker) hear(c *call) {
+	bad := c.outcome == Failure
+	if b.slowerThan != nil {
+		bad = c.latency() > *b.slowerThan
+	}
+	if c.outcome == Ignored && !bad {
+		return
+	}
+	for i, h := range c.probes {
+		if h.breaker == b.Breaker {
+			b.Settle(c.now, h.probe, bad)
+			c.probes = append(c.probes[:i], c.probes[i+1:]...)
+			return
+		}
+	}
+	b.Record(c.now, bad)
+}
+
+// abandonProbes frees the places of the call's probes that have no result.
+func (c *call) abandonProbes() {
+	for _, h := range c.probes {
+		h.breaker.Abandon(c.now, h.probe)
+	}
+	c.probes = c.probes[:0]
+}
+
+func (p *plan) hasOpenBreaker() bool {
+	for _, b := range p.breakers {
+		if b.State() != breaker.Closed {
+			return true
+		}
+	}
+	return false
+}
+
+// ForceBreaker holds a resource's breakers in a state until [Guard.ReleaseBreaker].
+// BreakerOpen refuses every call, even of a resource with no breaker rule.
+// BreakerClosed lets every call past them. Meanwhile they count nothing.
+func (g *Guard) ForceBreaker(resource string, state BreakerState) error {
+	if state != BreakerOpen && state != BreakerClosed {
+		return fmt.Errorf("picket: a breaker can be forced open or closed, not %q", state)
+	}
+	g.force(strings.Clone(resource), state)
+	return nil
+}
+
+// ReleaseBreaker ends [Guard.ForceBreaker]. The breakers go on from where they were.
+func (g *Guard) ReleaseBreaker(resource string) { g.force(resource, "") }
+
+// ForcedBreakers returns the states set by [Guard.ForceBreaker], by resource.
+func (g *Guard) ForcedBreakers() map[string]BreakerState {
+	return maps.Clone(g.rules.Load().forced)
+}
+
+func (g *Guard) force(resource string, state BreakerState) {
+	now := g.clock.now()
+	g.update.Lock()
+	defer g.update.Unlock()
+	rules := *g.rules.Load()
+	if rules.forced[resource] == state {
+		return
+	}
+	from := worstState(g.Breakers(resource))
+	forced := map[string]BreakerState{}
+	maps.Copy(forced, rules.forced)
+	if forced[resource] = state; state == "" {
+		delete(forced, resource)
+	}
+	rules.forced, rules.revision = forced, rules.revision+1
+	g.rules.Store(&rules)
+	g.events.publish(Event{
+		Kind: EventBreaker, Time: timeAt(now), Resource: resource, Rule: "forced",
+		From: from, To: worstState(g.Breakers(resource)),
+	})
+}
+
+func worstState(breakers []BreakerStatus) BreakerState {
+	worst := BreakerClosed
+	for _, b := range breakers {
+		if !b.Shadow && b.State != BreakerClosed && worst != BreakerOpen {
+			worst = b.State
+		}
+	}
+	return worst
+}

@@ -1,0 +1,123 @@
+package picket
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// logSlot reports refusals, to listeners and to the Logger.
+func logSlot() link {
+	return link{name: SlotLog, fixed: true, enter: func(c *call) error {
+		verdict := c.next()
+		if verdict != nil {
+			c.report(verdict)
+		}
+		return verdict
+	}}
+}
+
+// blockOf returns a verdict's refusal, or nil if it is the end of a wait. The
+// chain wraps neither.
+func blockOf(verdict error) *BlockError {
+	block, _ := verdict.(*BlockError) //nolint:errorlint // see above
+	return block
+}
+
+func (c *call) report(verdict error) {
+	block := blockOf(verdict)
+	if block == nil || c.reported {
+		return
+	}
+	c.reported = true
+	c.publishBlock(block.Check, block.Rule, false)
+	if log := c.guard.blockLog; log != nil {
+		line := blockLine{resource: c.resource.name, check: block.Check, rule: block.Rule}
+		if c.hasOrigin {
+			line.origin = c.origin.name
+		}
+		log.add(line, c.count)
+	}
+}
+
+func (c *call) publishBlock(check Check, rule string, shadow bool) {
+	if events := c.guard.events; events.wantsBlocks.Load() {
+		events.publish(Event{
+			Kind: EventBlock, Time: timeAt(c.now), Resource: c.name, Origin: c.scope.origin,
+			Check: check, Rule: rule, Shadow: shadow,
+		})
+	}
+}
+
+// maxBlockLines bounds the log of one second. Further blocks share a line.
+const maxBlockLines = 100
+
+// A blockLog sums up blocks, and writes them a second after the first.
+type blockLog struct {
+	logger *slog.Logger
+
+	mu     sync.Mutex
+	counts map[blockLine]int64
+	timer  *time.Timer
+	closed bool
+}
+
+type blockLine struct {
+	resource, origin, rule string
+	check                  Check
+}
+
+func (l *blockLog) add(line blockLine, n int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return
+	}
+	if l.counts == nil {
+		l.counts, l.timer = map[blockLine]int64{}, time.AfterFunc(time.Second, l.flush)
+	}
+	if _, ok := l.counts[line]; !ok && len(l.counts) >= maxBlockLines {
+		line = blockLine{resource: Overflow, check: line.check}
+	}
+	l.counts[line] += n
+}
+
+func (l *blockLog) flush() {
+	l.mu.Lock()
+	counts := l.counts
+	l.counts = nil
+	l.mu.Unlock()
+	for _, line := range slices.SortedFunc(maps.Keys(counts), func(a, b blockLine) int {
+		return cmp.Or(strings.Compare(a.resource, b.resource), strings.Compare(a.rule, b.rule), strings.Compare(a.origin, b.origin))
+	}) {
+		attrs := []any{"resource", line.resource, "check", string(line.check), "rule", line.rule, "count", counts[line]}
+		if line.origin != "" {
+			attrs = append(attrs, "origin", line.origin)
+		}
+		l.logger.Warn("picket: calls blocked", attrs...)
+	}
+}
+
+func (l *blockLog) close() {
+	l.mu.Lock()
+	l.closed = true
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	l.mu.Unlock()
+	l.flush()
+}
+
+func (l *blockLog) breakerChanged(e Event) {
+	level := slog.LevelInfo
+	if e.To == BreakerOpen && !e.Shadow {
+		level = slog.LevelWarn
+	}
+	l.logger.Log(context.Background(), level, "picket: breaker changed",
+		"resource", e.Resource, "rule", e.Rule, "from", string(e.From), "to", string(e.To), "shadow", e.Shadow)
+}

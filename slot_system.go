@@ -1,0 +1,105 @@
+package picket
+
+import (
+	"errors"
+	"time"
+
+	"github.com/picket/picket/internal/stats"
+	"github.com/picket/picket/internal/window"
+)
+
+// systemSlot protects the process as a whole from its inbound calls.
+func systemSlot() link {
+	return link{name: SlotSystem, enter: enterSystem, needed: func(p *plan) bool { return len(p.system) > 0 }}
+}
+
+// The reasons for a system rule's refusal.
+var (
+	errSystemQPS         = errors.New("maxQPS reached")
+	errSystemConcurrency = errors.New("maxConcurrency reached")
+	errSystemLatency     = errors.New("maxLatency exceeded")
+	errSystemLoad        = errors.New("maxLoad exceeded")
+	errSystemCPU         = errors.New("maxCPU exceeded")
+)
+
+type boundSystem struct {
+	binding
+	spec *SystemRule
+	// inbound is the inbound node. The rule reserves on own, which is the same
+	// unless it is in shadow.
+	inbound, own *stats.Meter
+}
+
+func newInboundMeter() *stats.Meter {
+	return &stats.Meter{Passes: newRateCounter(time.Second), InFlight: new(window.Gauge), Health: new(stats.Health)}
+}
+
+func (p *plan) bindSystem(b binding, spec *SystemRule, inbound *stats.Meter) {
+	bound := &boundSystem{b, spec, inbound, inbound}
+	if b.shadow {
+		bound.own = b.rule.shadowInbound
+	}
+	p.system = append(p.system, bound)
+}
+
+func (r *SystemRule) needsHost() bool { return r.MaxLoad != nil || r.MaxCPU != nil }
+
+func enterSystem(c *call) error {
+	if !c.inbound {
+		return c.next()
+	}
+	for _, b := range c.plan.system {
+		b.noteMatch()
+		rates, gauges := len(c.rates), len(c.gauges)
+		if retryAfter, reason := b.judge(c); reason != nil {
+			if err := c.refuse(&b.binding, retryAfter, reason); err != nil {
+				return err
+			}
+			c.giveBackSince(rates, gauges) // a shadow rule counts only what it would admit
+		}
+	}
+	return c.next()
+}
+
+// judge reads first and reserves last, so that a refusal has little to give back.
+func (b *boundSystem) judge(c *call) (retryAfter int64, reason error) {
+	r := b.spec
+	if r.MaxLatency != nil {
+		recent := b.inbound.Health.Read(c.now)
+		if sum := recent.Sum(); float64(sum.Latency) > float64(*r.MaxLatency)*float64(sum.Completed) && sum.Completed > 0 {
+			return 0, errSystemLatency
+		}
+	}
+	if r.needsHost() {
+		host := c.guard.hostLoad()
+		if r.MaxLoad != nil && host.Load > *r.MaxLoad && (r.LoadWithoutBBR || b.queueing(c)) {
+			return 0, errSystemLoad
+		}
+		if r.MaxCPU != nil && host.CPU > *r.MaxCPU && (!r.CPUWithBBR || b.queueing(c)) {
+			return 0, errSystemCPU
+		}
+	}
+	if r.MaxConcurrency != nil && !c.reservePlace(b.own.InFlight, !b.shadow, 1, int64(*r.MaxConcurrency)) {
+		return 0, errSystemConcurrency
+	}
+	if r.MaxQPS != nil {
+		limit := wholeLimit(*r.MaxQPS)
+		if used, ok := c.reserveRate(b.own.Passes, limit); !ok {
+			return b.own.Passes.RetryAfter(c.now, used, c.count, limit), errSystemQPS
+		}
+	}
+	return 0, nil
+}
+
+// queueing is the BBR check: more calls are in flight than the best throughput
+// and the least latency account for. The bounds are Sentinel's.
+func (b *boundSystem) queueing(c *call) bool {
+	const shortest, longest = time.Millisecond, 5 * time.Second
+	recent := b.inbound.Health.Read(c.now)
+	least := longest
+	if recent.Sum().Completed > 0 {
+		least = min(max(recent.Least, shortest), longest)
+	}
+	inFlight := c.othersInFlight(b.inbound.InFlight)
+	return inFlight > 1 && float64(inFlight)*float64(time.Second) > float64(max(recent.PeakRate(), 2))*float64(least)
+}

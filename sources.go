@@ -1,0 +1,262 @@
+package picket
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/picket/picket/internal/host"
+)
+
+// DefaultSource is the source that [Config.Rules] and [Guard.SetRules] fill.
+const DefaultSource = "code"
+
+// A source is one named part of the rules in force.
+type source struct {
+	rules   Rules
+	entries []sourceEntry
+	status  SourceStatus
+}
+
+// A sourceEntry is a valid rule of a source.
+type sourceEntry struct {
+	listedSpec  // with defaults filled in
+	given       spec
+	fingerprint string
+	// id is the rule's own if explicit, or else derived, still without an ordinal.
+	id       string
+	explicit bool
+	order    int64
+}
+
+func (e *sourceEntry) invalid(field, reason string) *RuleError {
+	err := e.listedSpec.invalid(fault{field, reason})
+	err.ID = e.id
+	return err
+}
+
+func (g *Guard) newEntries(rules *Rules) ([]sourceEntry, error) {
+	if err := rules.Validate(); err != nil {
+		return nil, err
+	}
+	specs := rules.specs()
+	entries := make([]sourceEntry, len(specs))
+	flowsOf := map[ruleHead]int64{}
+	for i, s := range specs {
+		h := s.head()
+		e := &entries[i]
+		e.listedSpec, e.given, e.fingerprint = listedSpec{s.normal(), s.kind, s.index}, s.spec, s.fingerprint()
+		if e.id, e.explicit = h.id, h.id != ""; !e.explicit {
+			e.id = s.derivedID()
+		}
+		// Flow rules take the odd ranks, and concurrency rules go between them.
+		switch target := (ruleHead{resource: h.resource, regex: h.regex}); spec := s.spec.(type) {
+		case *FlowRule:
+			e.order = 2*flowsOf[target] + 1
+			flowsOf[target]++
+		case *ConcurrencyRule:
+			e.order = 2 * min(int64(spec.AfterFlow), flowsOf[target])
+		case *SystemRule:
+			if err := g.checkMeasurable(e, spec); err != nil {
+				return nil, err
+			}
+		case *AdaptiveRule:
+			return nil, e.invalid("resource", "cannot have an adaptive limit: the chain has no adaptive slot")
+		default:
+			e.order = int64(s.index)
+		}
+	}
+	return entries, nil
+}
+
+func (g *Guard) checkMeasurable(e *sourceEntry, r *SystemRule) error {
+	if g.config.Host != nil {
+		return nil
+	}
+	if r.MaxLoad != nil {
+		if err := host.CanMeasureLoad(); err != nil {
+			return e.invalid("maxLoad", "cannot be measured here: "+err.Error())
+		}
+	}
+	if r.MaxCPU != nil {
+		if err := host.CanMeasureCPU(); err != nil {
+			return e.invalid("maxCPU", "cannot be measured here: "+err.Error())
+		}
+	}
+	return nil
+}
+
+// SetRules replaces the rules of [DefaultSource]: see [Guard.SetSource].
+func (g *Guard) SetRules(rules Rules) error { return g.SetSource(DefaultSource, rules) }
+
+// SetSource replaces the rules of one named source. The rules in force are the
+// union of all sources, with exact duplicates collapsed.
+//
+// It is all or nothing: if a rule is invalid, the error is a [*RuleError] and the
+// source's old rules stay. Calls go on meanwhile. A rule that is unchanged keeps
+// its state, and new limits are compared with the traffic already counted.
+func (g *Guard) SetSource(name string, rules Rules) error {
+	if name == "" {
+		return errors.New("picket: a source needs a name")
+	}
+	next := &source{rules: rules.clone()}
+	var err error
+	next.entries, err = g.newEntries(&next.rules)
+	now := g.clock.now()
+
+	var warnings []*activeRule
+	defer func() { g.logWarnings(warnings) }() // outside the lock
+	g.update.Lock()
+	defer g.update.Unlock()
+	if g.closed {
+		return ErrClosed
+	}
+	old := g.source(name)
+	if err == nil {
+		next.status = SourceStatus{
+			Name: name, Rules: len(next.entries), LoadedAt: timeAt(now),
+			Loads: old.status.Loads + 1, Failures: old.status.Failures,
+		}
+		g.sources[name] = next
+		if warnings, err = g.publishRules(now, name, old.status.Error != ""); err == nil {
+			return nil
+		}
+		g.sources[name] = old
+	}
+	g.fail(now, old, err)
+	return err
+}
+
+// RemoveSource takes a source and its rules out of force.
+func (g *Guard) RemoveSource(name string) {
+	now := g.clock.now()
+	g.update.Lock()
+	defer g.update.Unlock()
+	if _, ok := g.sources[name]; ok && !g.closed {
+		delete(g.sources, name)
+		_, _ = g.publishRules(now, name, false) // fewer rules cannot clash
+	}
+}
+
+// FailSource reports that a source could not get or read its rules. Those it has
+// stay in force. The error shows in [Guard.Sources] until its next good update.
+func (g *Guard) FailSource(name string, err error) {
+	now := g.clock.now()
+	g.update.Lock()
+	defer g.update.Unlock()
+	if err != nil {
+		g.fail(now, g.source(name), err)
+	}
+}
+
+func (g *Guard) source(name string) *source {
+	if g.sources[name] == nil {
+		g.sources[name] = &source{status: SourceStatus{Name: name}}
+	}
+	return g.sources[name]
+}
+
+func (g *Guard) fail(now int64, s *source, err error) {
+	s.status.Failures++
+	s.status.Error = err.Error()
+	g.events.publish(Event{Kind: EventRules, Time: timeAt(now), Source: s.status.Name, Error: s.status.Error})
+}
+
+func (g *Guard) sortedSources() []*source {
+	var sources []*source
+	for _, name := range slices.Sorted(maps.Keys(g.sources)) {
+		sources = append(sources, g.sources[name])
+	}
+	return sources
+}
+
+// publishRules puts the union of the sources in force, and returns the new rules
+// that deserve a warning. The caller holds g.update.
+func (g *Guard) publishRules(now int64, changed string, recovered bool) (warnings []*activeRule, err error) {
+	b, err := g.rules.Load().successor(g.tree, g.sortedSources(), changed)
+	if err != nil {
+		return nil, err
+	}
+	if unchanged := b.unchanged(); !unchanged || recovered {
+		defer g.events.publish(Event{Kind: EventRules, Time: timeAt(now), Source: changed})
+	} else {
+		return nil, nil
+	}
+	var system, needsHost bool
+	for _, a := range b.set.general {
+		if spec, ok := a.spec.(*SystemRule); ok {
+			system, needsHost = true, needsHost || spec.needsHost()
+		}
+	}
+	if system {
+		b.set.inbound = g.tree.meterInbound(now, true)
+	}
+	g.sampleHost(needsHost)
+	g.rules.Store(b.set)
+	g.tree.meterInbound(now, system)
+
+	// An open breaker that has lost its rule says so now, not at the next call.
+	for e := range g.tree.resources.All() {
+		if p := e.Value.plan.Load(); p != nil && p.hasOpenBreaker() {
+			g.planAt(now, e.Value)
+		}
+	}
+	for _, a := range b.set.all {
+		if a.source == changed && a.isCluster() && g.config.Cluster == nil {
+			warnings = append(warnings, a)
+		}
+	}
+	return warnings, nil
+}
+
+const warnNoCluster = "there is no cluster store, so this process enforces the whole limit by itself"
+
+func (g *Guard) logWarnings(rules []*activeRule) {
+	if len(rules) > 0 && g.config.Logger != nil {
+		g.config.Logger.Warn("picket: "+warnNoCluster, "rule", rules[0].id, "source", rules[0].source, "rules", len(rules))
+	}
+}
+
+// Sources returns the status of each source, by name.
+func (g *Guard) Sources() []SourceStatus {
+	g.update.Lock()
+	defer g.update.Unlock()
+	statuses := make([]SourceStatus, 0, len(g.sources))
+	for _, s := range g.sortedSources() {
+		statuses = append(statuses, s.status)
+	}
+	return statuses
+}
+
+// SourceRules returns a copy of a source's rules as they were given, and whether
+// there is such a source.
+func (g *Guard) SourceRules(name string) (Rules, bool) {
+	g.update.Lock()
+	s, ok := g.sources[name]
+	g.update.Unlock()
+	if !ok {
+		return Rules{}, false
+	}
+	return s.rules.clone(), true
+}
+
+// Revision returns a number that changes whenever the rules in force do.
+func (g *Guard) Revision() uint64 { return g.rules.Load().revision }
+
+// RuleIDs returns the ids of the rules that name a resource, match it by pattern
+// or read it as their Related resource.
+func (g *Guard) RuleIDs(resource string) []string {
+	rules := g.rules.Load()
+	var ids []string
+	for _, m := range rules.matching(resource, false) {
+		if m.resource != "" {
+			ids = append(ids, m.id)
+		}
+	}
+	for _, a := range rules.related[resource] {
+		if !slices.Contains(ids, a.id) {
+			ids = append(ids, a.id)
+		}
+	}
+	return ids
+}
