@@ -1,0 +1,3 @@
+version: 1
+flow:
+  - {resource: checkout, limit: 100}
