@@ -37,6 +37,7 @@ type call struct {
 	gauges []gaugeHold
 	keys   []*hotkey.Key
 	probes []probeHold
+	limits []adaptiveHold
 
 	err    error
 	values []hotkey.Value // scratch space for one argument

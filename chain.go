@@ -34,7 +34,7 @@ type link struct {
 
 func standardLayout() []link {
 	return []link{nodeSelectorSlot(), clusterBuilderSlot(), logSlot(), statisticSlot(),
-		authoritySlot(), systemSlot(), gatewaySlot(), hotKeySlot(), flowSlot(), breakerSlot()}
+		authoritySlot(), systemSlot(), gatewaySlot(), hotKeySlot(), flowSlot(), breakerSlot(), adaptiveSlot()}
 }
 
 // A chain is what runs for a resource: its layout, less the slots that have no

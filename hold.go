@@ -99,6 +99,7 @@ func (c *call) giveBack() {
 	c.giveBackSince(0, 0)
 	c.releaseKeysSince(0)
 	c.abandonProbes()
+	c.cancelLimits()
 }
 
 // giveBackSince undoes all but the first rates and gauges of a call that has not

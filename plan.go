@@ -19,6 +19,7 @@ type plan struct {
 	hotKeys   []*boundKeys
 	flows     []*boundFlow
 	breakers  []*boundBreaker
+	adaptive  []*boundAdaptive
 	forced    BreakerState
 
 	kept []keptState
@@ -132,6 +133,8 @@ func (p *plan) bind(g *Guard, r *resource, rules *ruleSet, b binding, kept any) 
 		return p.bindFlow(b, spec, kept)
 	case *BreakerRule:
 		return p.bindBreaker(g, r.name, b, spec, kept)
+	case *AdaptiveRule:
+		return p.bindAdaptive(b, spec, kept)
 	}
 	return nil
 }

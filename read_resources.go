@@ -19,6 +19,7 @@ func (g *Guard) Snapshot() Snapshot {
 		Enabled:   g.Enabled(),
 		Tree:      g.tree.snapshot(now),
 		Inbound:   sum{Reading: g.tree.readInbound(now, nil)}.stats(),
+		Adaptive:  g.rules.Load().adaptiveStatuses(),
 		Resources: g.readResources(now),
 		Rules:     g.RuleStatuses(),
 		Sources:   g.Sources(),
@@ -54,6 +55,7 @@ func (g *Guard) Resource(name string) (ResourceSnapshot, bool) {
 func (g *Guard) readResource(now int64, r *resource) ResourceSnapshot {
 	p := g.planOf(r)
 	s := ResourceSnapshot{Name: r.name, Kind: r.kind, Stats: sum{Reading: r.read(now, nil)}.stats(), Breakers: p.breakerStatuses()}
+	s.Adaptive = p.adaptiveStatuses()
 	s.readLatencies(now, r)
 	for e := range r.paths.All() {
 		s.Inbound = s.Inbound || e.Value.inbound.Load() != nil

@@ -23,6 +23,8 @@ type rule struct {
 	keys            *keyLimits
 	matches         []func(string) bool
 	shadowInbound   *stats.Meter
+	// inboundLimit is shared by all resources, for an adaptive rule over inbound calls.
+	inboundLimit *adaptiveState
 }
 
 func compileRule(t *tree, e *sourceEntry) *rule {
@@ -46,6 +48,10 @@ func compileRule(t *tree, e *sourceEntry) *rule {
 		}
 	case *APIGroup:
 		matches = spec.Paths
+	case *AdaptiveRule:
+		if spec.Inbound {
+			r.inboundLimit = newAdaptiveState(spec)
+		}
 	case *SystemRule:
 		if r.shadow {
 			r.shadowInbound = newInboundMeter()

@@ -187,11 +187,12 @@ type BreakerStatus struct {
 
 // An AdaptiveStatus is a reading of one adaptive limit.
 type AdaptiveStatus struct {
-	Rule     string `json:"rule"`
-	Shadow   bool   `json:"shadow,omitempty"`
-	Limit    int    `json:"limit"`
-	InFlight int    `json:"inFlight"`
-	Queued   int    `json:"queued"`
+	Rule   string `json:"rule"`
+	Shadow bool   `json:"shadow,omitempty"`
+	// Limit is 0 while there is none, because no overload has been seen of late.
+	Limit    int `json:"limit"`
+	InFlight int `json:"inFlight"`
+	Queued   int `json:"queued"`
 }
 
 // A SourceStatus says how one source of rules is doing.

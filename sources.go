@@ -60,8 +60,6 @@ func (g *Guard) newEntries(rules *Rules) ([]sourceEntry, error) {
 			if err := g.checkMeasurable(e, spec); err != nil {
 				return nil, err
 			}
-		case *AdaptiveRule:
-			return nil, e.invalid("resource", "cannot have an adaptive limit: the chain has no adaptive slot")
 		default:
 			e.order = int64(s.index)
 		}

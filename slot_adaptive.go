@@ -1,0 +1,222 @@
+package picket
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"time"
+
+	"github.com/picket/picket/internal/adaptive"
+)
+
+// adaptiveSlot holds calls to the limits that adaptive rules have found, and tells
+// them how calls end.
+func adaptiveSlot() link {
+	return link{
+		name: SlotAdaptive, enter: enterAdaptive, exit: exitAdaptive,
+		needed: func(p *plan) bool { return len(p.adaptive) > 0 },
+	}
+}
+
+type boundAdaptive struct {
+	binding
+	*adaptiveState
+	inbound bool
+}
+
+// adaptiveState outlives a reload that leaves its rule unchanged. A shadow rule
+// has an estimate in place of a limiter.
+type adaptiveState struct {
+	limiter  *adaptive.Limiter
+	estimate *adaptive.Shadow
+}
+
+type adaptiveHold struct {
+	*adaptiveState
+	ticket adaptive.Ticket
+	start  int64
+}
+
+func newAdaptiveState(spec *AdaptiveRule) *adaptiveState {
+	config := adaptive.Config{MinLimit: spec.MinLimit, MaxLimit: spec.MaxLimit, MaxWait: spec.MaxWait}
+	if spec.Shadow {
+		return &adaptiveState{estimate: adaptive.NewShadow(config)}
+	}
+	return &adaptiveState{limiter: adaptive.New(config)}
+}
+
+func (p *plan) bindAdaptive(b binding, spec *AdaptiveRule, kept any) any {
+	state, _ := kept.(*adaptiveState)
+	if spec.Inbound {
+		state = b.inboundLimit
+	} else if state == nil {
+		state = newAdaptiveState(spec)
+	}
+	p.adaptive = append(p.adaptive, &boundAdaptive{b, state, spec.Inbound})
+	return state
+}
+
+// worthYielding is the usual latency from which a yield costs next to nothing.
+const worthYielding = 250 * time.Microsecond
+
+func enterAdaptive(c *call) error {
+	priority, yield := int(c.scope.priority-Low), false
+	for _, b := range c.plan.adaptive {
+		if b.inbound && !c.isOutermostInbound() || !b.applies(c) {
+			continue
+		}
+		if b.shadow {
+			if !b.estimate.Enter(time.Duration(c.now), priority) {
+				_ = c.refuse(&b.binding, 0, nil) // only counts
+			}
+			c.limits = append(c.limits, adaptiveHold{adaptiveState: b.adaptiveState, start: c.start})
+			continue
+		}
+		ticket, admitted := b.limiter.Admit(time.Duration(c.now), priority)
+		if !admitted {
+			var err error
+			if ticket, err = b.queue(c, priority); err != nil {
+				return err
+			}
+		}
+		c.limits = append(c.limits, adaptiveHold{b.adaptiveState, ticket, c.start})
+		yield = yield || ticket.Usual >= worthYielding
+	}
+	if yield {
+		// When the CPU is the bottleneck, calls queue in the scheduler before they get
+		// here, and each runs at full speed. Going to the back of that queue once makes
+		// it part of the latency and of the calls in flight, where the limit can act on it.
+		runtime.Gosched()
+	}
+	return c.next()
+}
+
+// isOutermostInbound leaves out a request's inner inbound calls, which would wait
+// for a place while the request holds one.
+func (c *call) isOutermostInbound() bool {
+	if !c.inbound {
+		return false
+	}
+	parent := c.scope.parentIn(c.guard)
+	for ; parent != nil; parent = parent.scope.parentIn(c.guard) {
+		if parent.place.path.inbound.Load() != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// queue waits for a place. It returns the refusal, or the context's error.
+func (b *boundAdaptive) queue(c *call, priority int) (adaptive.Ticket, error) {
+	w := b.limiter.Queue(time.Duration(c.now), priority, time.Duration(c.patience(int64(adaptive.NoDeadline))))
+	if w == nil {
+		return adaptive.Ticket{}, c.refuse(&b.binding, 0, nil)
+	}
+	if w.Patience > 0 {
+		b.tally.delayed.Add(1)
+		if err := b.wait(c, w); err != nil {
+			return adaptive.Ticket{}, err
+		}
+	}
+	if !b.limiter.Expire(time.Duration(c.now), w) {
+		return adaptive.Ticket{}, c.refuse(&b.binding, 0, nil)
+	}
+	return w.Ticket, nil
+}
+
+// wait returns at w's turn or at the end of its patience. If the context ends
+// first, or a user's clock panics, it gives up w's place.
+func (b *boundAdaptive) wait(c *call, w *adaptive.Waiter) error {
+	clock, arrival, stays := &c.guard.clock, c.now, false
+	turn, wake := context.WithCancel(c.ctx)
+	defer func() {
+		if wake(); !stays {
+			b.limiter.Abandon(time.Duration(c.now), w)
+		}
+	}()
+	b.limiter.Notify(w, wake)
+
+	// A sleep that fails has been woken, unless the call's own context has ended.
+	if clock.custom == nil {
+		_ = clock.sleep(turn, w.Patience)
+	} else if clock.sleep(turn, w.Expected) == nil {
+		if due := arrival + int64(w.Expected); clock.now() < due {
+			b.limiter.Advance(w) // the clock only pretends to sleep, so no turn can come
+			c.start = max(c.start, due)
+		} else {
+			_ = clock.sleep(turn, w.Patience-w.Expected)
+		}
+	}
+	c.now = max(clock.now(), c.now)
+	c.start = max(c.start, c.now)
+	err := c.ctx.Err()
+	stays = err == nil
+	return err
+}
+
+func exitAdaptive(c *call) {
+	if len(c.limits) == 0 {
+		return
+	}
+	now, lost := time.Duration(c.now), c.outlastedCaller()
+	for _, h := range c.limits {
+		if latency := time.Duration(c.now - h.start); h.limiter != nil {
+			h.limiter.Exit(now, h.ticket, latency, lost)
+		} else {
+			h.estimate.Exit(now, latency, lost)
+		}
+	}
+	c.limits = c.limits[:0]
+}
+
+// outlastedCaller reports whether the call ended too late to be of use. A context
+// that is cancelled after a success says nothing: callers do that to clean up.
+func (c *call) outlastedCaller() bool {
+	ended := c.ctx.Err()
+	if c.outcome == Success {
+		return errors.Is(ended, context.DeadlineExceeded)
+	}
+	return ended != nil || errors.Is(c.err, context.DeadlineExceeded) || errors.Is(c.err, context.Canceled)
+}
+
+// cancelLimits frees the places of a call that will not run.
+func (c *call) cancelLimits() {
+	for _, h := range c.limits {
+		if h.limiter != nil {
+			h.limiter.Cancel(time.Duration(c.now), h.ticket)
+		} else {
+			h.estimate.Cancel()
+		}
+	}
+	c.limits = c.limits[:0]
+}
+
+func (s *adaptiveState) status(rule string) AdaptiveStatus {
+	var status adaptive.Status
+	if s.limiter != nil {
+		status = s.limiter.Status()
+	} else {
+		status = s.estimate.Status()
+	}
+	return AdaptiveStatus{Rule: rule, Shadow: s.limiter == nil, Limit: status.Limit, InFlight: status.InFlight, Queued: status.Queued}
+}
+
+// adaptiveStatuses reads the resource's own limits.
+func (p *plan) adaptiveStatuses() (statuses []AdaptiveStatus) {
+	for _, b := range p.adaptive {
+		if !b.inbound {
+			statuses = append(statuses, b.status(b.id))
+		}
+	}
+	return statuses
+}
+
+// adaptiveStatuses reads the limits over all inbound calls.
+func (s *ruleSet) adaptiveStatuses() (statuses []AdaptiveStatus) {
+	for _, a := range s.general {
+		if a.inboundLimit != nil {
+			statuses = append(statuses, a.inboundLimit.status(a.id))
+		}
+	}
+	return statuses
+}
