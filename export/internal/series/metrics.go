@@ -1,0 +1,113 @@
+// Package series turns a Guard's snapshots into metrics for the exporters, with
+// bounded label sets and counters that never go backwards.
+package series
+
+import "time"
+
+// A Type says how a metric's values behave.
+type Type int
+
+// The types of metric.
+const (
+	Gauge Type = iota
+	Counter
+	Histogram
+)
+
+// A Metric is an index into [Definitions].
+type Metric int
+
+// A Definition describes a metric.
+type Definition struct {
+	// Name is OpenTelemetry's, from which Prometheus's follows by its usual rules.
+	Name   string
+	Type   Type
+	Unit   string
+	Labels []string
+	Help   string
+}
+
+const (
+	enabled Metric = iota
+	passed
+	blocked
+	failed
+	ignored
+	duration
+	inFlight
+	folded
+	breakers
+	adaptiveLimit
+	adaptiveInFlight
+	adaptiveQueued
+	ruleMatched
+	ruleWarning
+	ruleBlocked
+	ruleDelayed
+	fallbacks
+	sourceUp
+	sourceRules
+	sourceLoads
+	sourceFailures
+	sourceLoaded
+	tableEntries
+	tableCapacity
+	tableEvicted
+	tableOverflowed
+	droppedEvents
+	hostCPU
+	hostLoad
+)
+
+// Definitions describes every metric.
+func Definitions() []Definition {
+	resource, rule, source, table := []string{"resource"}, []string{"rule"}, []string{"source"}, []string{"table"}
+	limit, ruleMode := []string{"resource", "rule", "mode"}, []string{"rule", "mode"}
+	return []Definition{
+		enabled:  {"picket.enabled", Gauge, "", nil, "1 if the Guard applies its rules, 0 if it is switched off."},
+		passed:   {"picket.calls.passed", Counter, "{call}", resource, "Calls admitted."},
+		blocked:  {"picket.calls.blocked", Counter, "{call}", []string{"resource", "check"}, "Calls refused, by the check that refused."},
+		failed:   {"picket.calls.failed", Counter, "{call}", resource, "Admitted calls that ended in failure."},
+		ignored:  {"picket.calls.ignored", Counter, "{call}", resource, "Admitted calls that ended as neither success nor failure."},
+		duration: {"picket.call.duration", Histogram, "s", resource, "Latency of the calls that succeeded or failed, without their waits."},
+		inFlight: {"picket.calls.in_flight", Gauge, "{call}", resource, "Calls admitted and not yet ended."},
+		folded:   {"picket.resources.folded", Gauge, "{resource}", nil, "Resources that the exporter counts under (overflow)."},
+		breakers: {"picket.breakers", Gauge, "{breaker}", []string{"resource", "rule", "mode", "state"}, "Circuit breakers in each state."},
+
+		adaptiveLimit:    {"picket.adaptive.limit", Gauge, "{call}", limit, "Concurrency that an adaptive rule allows now."},
+		adaptiveInFlight: {"picket.adaptive.in_flight", Gauge, "{call}", limit, "Calls in flight under an adaptive rule."},
+		adaptiveQueued:   {"picket.adaptive.queued", Gauge, "{call}", limit, "Calls waiting for an adaptive rule."},
+
+		ruleMatched: {"picket.rule.matched", Gauge, "", []string{"rule", "kind", "resource", "source"}, "1 if a rule in force has applied to any call, 0 if it never has."},
+		ruleWarning: {"picket.rule.warning", Gauge, "", rule, "1 for each rule that does not do all that it asks for."},
+		ruleBlocked: {"picket.rule.blocked", Counter, "{call}", ruleMode, "Calls that a rule refused or, in shadow, would have."},
+		ruleDelayed: {"picket.rule.delayed", Counter, "{call}", ruleMode, "Calls that a rule held back or, in shadow, would have."},
+		fallbacks:   {"picket.cluster.fallbacks", Counter, "{call}", rule, "Calls that a cluster rule decided without its store."},
+
+		sourceUp:       {"picket.source.up", Gauge, "", source, "1 if a source's last update was good, 0 if it failed."},
+		sourceRules:    {"picket.source.rules", Gauge, "{rule}", source, "Rules in force from a source."},
+		sourceLoads:    {"picket.source.loads", Counter, "{update}", source, "Good updates of a source."},
+		sourceFailures: {"picket.source.failures", Counter, "{update}", source, "Bad documents and outages of a source."},
+		sourceLoaded:   {"picket.source.loaded.timestamp", Gauge, "s", source, "Unix time of a source's last good update."},
+
+		tableEntries:    {"picket.table.entries", Gauge, "{entry}", table, "Entries in one of the Guard's capped tables."},
+		tableCapacity:   {"picket.table.capacity", Gauge, "{entry}", table, "Cap of a table."},
+		tableEvicted:    {"picket.table.evicted", Counter, "{entry}", table, "Entries that made room for new ones."},
+		tableOverflowed: {"picket.table.overflowed", Counter, "{call}", table, "Calls that found a table full; for hot keys, keys evicted with a spent allowance."},
+		droppedEvents:   {"picket.events.dropped", Counter, "{event}", nil, "Events that listeners were too slow to take."},
+
+		hostCPU:  {"picket.host.cpu", Gauge, "1", nil, "Share of the available CPU time in use, as the system rule sees it."},
+		hostLoad: {"picket.host.load", Gauge, "", nil, "One-minute load average, as the system rule sees it."},
+	}
+}
+
+const boundCount = 14
+
+// Bounds returns the upper bounds of the histogram's buckets. Each is also a
+// bound of the Guard's own histograms, so the counts are exact.
+func Bounds() [boundCount]time.Duration {
+	const µs, ms, s = time.Microsecond, time.Millisecond, time.Second
+	return [...]time.Duration{
+		500 * µs, ms, 2500 * µs, 5 * ms, 10 * ms, 25 * ms, 50 * ms, 100 * ms, 250 * ms, 500 * ms, s, 2500 * ms, 5 * s, 10 * s,
+	}
+}
