@@ -27,6 +27,29 @@ func Segments(dst []string, path string) []string {
 	return dst
 }
 
+// Clean returns the decoded path made of [Segments], with its final slash kept.
+func Clean(path string) string {
+	var buffer [16]string
+	clean := "/" + strings.Join(Segments(buffer[:0], path), "/")
+	if clean != "/" && strings.HasSuffix(unescape(path), "/") {
+		clean += "/"
+	}
+	return clean
+}
+
+// HasDots reports whether path has a "." or ".." segment, in any spelling.
+func HasDots(path string) bool {
+	if plain(path) {
+		return false
+	}
+	for segment := range strings.SplitSeq(unescape(path), "/") {
+		if segment, _, _ = strings.Cut(segment, ";"); segment == "." || segment == ".." {
+			return true
+		}
+	}
+	return false
+}
+
 // literalSegments appends the segments as a strict server reads them, to which
 // "a%2Fb" is one segment and ".." a name like any other.
 func literalSegments(dst []string, path string) []string {
@@ -64,4 +87,16 @@ func Hostname(host string) string {
 		host = host[:i]
 	}
 	return strings.ToLower(strings.TrimSuffix(host, "."))
+}
+
+// QueryValue returns the first value of a query parameter. Unlike url.ParseQuery
+// it keeps a pair with a semicolon or a stray percent sign, as most servers do.
+func QueryValue(query, name string) (string, bool) {
+	decode := func(s string) string { return unescape(strings.ReplaceAll(s, "+", " ")) }
+	for pair := range strings.SplitSeq(query, "&") {
+		if key, value, _ := strings.Cut(pair, "="); decode(key) == name {
+			return decode(value), true
+		}
+	}
+	return "", false
 }
