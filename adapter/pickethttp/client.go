@@ -1,0 +1,149 @@
+package pickethttp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/internal/caller"
+	"github.com/picket/picket/internal/httpguard"
+)
+
+// ClientOptions has the settings of a [Transport]. The zero value works.
+type ClientOptions struct {
+	// Resource names a request. Nil or "" means the host of its URL, with the
+	// port if the URL has one.
+	Resource func(*http.Request) string
+	// Key gives the value that hot-key rules limit. Nil or "" gives none.
+	Key func(*http.Request) string
+	// IsFailure says which statuses are failures. Nil means 500 and above.
+	IsFailure func(status int) bool
+
+	// Origin is the name under which the server sees this client. Empty passes
+	// on the origin of the request's context.
+	Origin string
+	// Anonymous sends neither origin nor priority, as suits a third party.
+	Anonymous bool
+}
+
+// Transport returns base behind g. A nil base means [http.DefaultTransport].
+//
+// A refused request is not sent, and its error matches [picket.ErrBlocked]. A
+// request is in flight until its response's body is read to the end or closed,
+// and fails if that body breaks off. The Picket-Origin and Picket-Priority headers
+// are set from opts and the context, whatever the request had in them.
+func Transport(g *picket.Guard, base http.RoundTripper, opts ClientOptions) http.RoundTripper {
+	if base == nil {
+		base = http.DefaultTransport
+	}
+	return &transport{guard: g, base: base, opts: opts}
+}
+
+type transport struct {
+	guard *picket.Guard
+	base  http.RoundTripper
+	opts  ClientOptions
+}
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	entry, err := t.enter(r)
+	if err != nil {
+		if r.Body != nil {
+			r.Body.Close()
+		}
+		return nil, err
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			finish(r.Context(), entry, errBasePanicked)
+		}
+	}()
+	resp, err := t.base.RoundTrip(t.withCaller(r))
+	returned = true
+	if err != nil {
+		finish(r.Context(), entry, err)
+		return nil, err
+	}
+	failure := httpguard.Failure(resp.StatusCode, t.opts.IsFailure)
+	// The body of an upgrade is the connection, which the caller writes to.
+	if failure != nil || resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
+		finish(r.Context(), entry, failure)
+	} else {
+		resp.Body = &responseBody{ReadCloser: resp.Body, ctx: r.Context(), entry: entry}
+	}
+	return resp, nil
+}
+
+var errBasePanicked = errors.New("the transport panicked")
+
+func (t *transport) enter(r *http.Request) (picket.Entry, error) {
+	var resource string
+	if t.opts.Resource != nil {
+		resource = t.opts.Resource(r)
+	}
+	var key picket.Option
+	if t.opts.Key != nil {
+		if value := t.opts.Key(r); value != "" {
+			key = picket.Key(value)
+		}
+	}
+	return t.guard.Enter(r.Context(), cmp.Or(resource, r.URL.Host), picket.OfKind(picket.KindWeb), key)
+}
+
+// withCaller also removes stale values: a handler that forwards its request
+// must not pass on, as trusted, what its own client claimed.
+func (t *transport) withCaller(r *http.Request) *http.Request {
+	var origin, priority string
+	if !t.opts.Anonymous {
+		origin, priority = caller.Encode(r.Context(), t.opts.Origin)
+	}
+	if origin == "" && priority == "" && r.Header[caller.OriginHeader] == nil && r.Header[caller.PriorityHeader] == nil {
+		return r
+	}
+	out := *r
+	out.Header = make(http.Header, len(r.Header)+2)
+	maps.Copy(out.Header, r.Header)
+	caller.SetHeaders(out.Header, origin, priority)
+	return &out
+}
+
+// CloseIdleConnections serves [http.Client.CloseIdleConnections].
+func (t *transport) CloseIdleConnections() {
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+// finish records a cancelled request as such, whatever cause the transport gave.
+func finish(ctx context.Context, entry picket.Entry, err error) {
+	if err != nil {
+		err = cmp.Or(ctx.Err(), err)
+	}
+	entry.Done(&err)
+}
+
+type responseBody struct {
+	io.ReadCloser
+	ctx   context.Context
+	entry picket.Entry
+}
+
+func (b *responseBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err == io.EOF {
+		b.entry.Exit()
+	} else if err != nil {
+		finish(b.ctx, b.entry, err)
+	}
+	return n, err
+}
+
+func (b *responseBody) Close() error {
+	b.entry.Exit()
+	return b.ReadCloser.Close()
+}

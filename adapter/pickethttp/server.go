@@ -1,0 +1,159 @@
+// Package pickethttp protects net/http servers and clients with a Picket Guard.
+//
+// [Handler] makes each route of a server an inbound resource, named by its
+// pattern, such as "GET /orders/{id}". Rules that call it "GET:/orders/{id}" or
+// "/orders/{id}", as Java Sentinel does, apply too, and so do gateway rules and
+// API groups. A refused request is answered with 429, 403 or 503. A status of 500
+// or above and a panic are failures, which breakers count.
+//
+// [Transport] does the same for a client's outbound requests, and passes the
+// origin and priority on to the next service.
+package pickethttp
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"reflect"
+	"strings"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/internal/httpguard"
+)
+
+// Unmatched is the one resource of all requests that match no route.
+const Unmatched = httpguard.Unmatched
+
+// Options has the settings of a server's middleware. The zero value works.
+type Options struct {
+	// Mux is the ServeMux whose patterns name the requests. Set it when other
+	// middleware stands between this one and the mux. Nil means the wrapped
+	// handler if that is a ServeMux, and otherwise [http.Request.Pattern] is read.
+	Mux *http.ServeMux
+	// Route names a request for any other router, and overrides Mux. It returns
+	// the route's pattern, never the raw path, or "" for [Unmatched].
+	Route func(*http.Request) string
+
+	// Origin names the caller, for authority rules and limits by origin. Nil or
+	// "" leaves the origin of a trusted header or of the request's context.
+	Origin func(*http.Request) string
+	// Key gives the value that hot-key rules limit, such as the user. Nil or ""
+	// gives none, and such rules let the request pass.
+	Key func(*http.Request) string
+	// Entrance is the entrance of requests whose context has none. Empty means
+	// "http".
+	Entrance string
+
+	// TrustCaller says whether to believe a request's Picket-Origin and
+	// Picket-Priority headers, which [Transport] sends. Nil believes none.
+	TrustCaller func(*http.Request) bool
+	// TrustedProxies are the peers whose X-Forwarded-For gives the client's
+	// address to gateway rules. Without them it is the peer's own.
+	TrustedProxies []netip.Prefix
+
+	// IsFailure says which statuses are failures. Nil means 500 and above.
+	IsFailure func(status int) bool
+	// OnRefuse answers a request that was not admitted. The error is a
+	// [*picket.BlockError], or that of a context which ended during a wait.
+	// Nil means [Refuse].
+	OnRefuse func(http.ResponseWriter, *http.Request, error)
+}
+
+// Handler returns next behind g. Wrap either a whole router or single routes: a
+// request that passes through two Handlers is counted twice.
+//
+// Flushing, hijacking and [http.ResponseController] work as without it. A
+// request ends when next returns or hijacks the connection.
+func Handler(g *picket.Guard, next http.Handler, opts Options) http.Handler {
+	if opts.Mux == nil {
+		opts.Mux, _ = next.(*http.ServeMux)
+	}
+	if opts.OnRefuse == nil {
+		opts.OnRefuse = Refuse
+	}
+	return &handler{next: next, opts: opts, gate: httpguard.NewGate(g, httpguard.Config{
+		Entrance:    opts.Entrance,
+		TrustCaller: opts.TrustCaller,
+		Proxies:     opts.TrustedProxies,
+		IsFailure:   opts.IsFailure,
+	})}
+}
+
+// Middleware is [Handler] in the form that routers such as chi take.
+func Middleware(g *picket.Guard, opts Options) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler { return Handler(g, next, opts) }
+}
+
+// Refuse answers a refusal in plain text: 403 for an authority rule, 503 for a
+// breaker, the system rule or an adaptive limit, and 429 for any other limit,
+// with Retry-After where the wait is known. Any other error gives 503.
+//
+// A handler can pass it the refusal of a call that it made itself. The route
+// then has that error for its result, which by default is not a failure.
+func Refuse(w http.ResponseWriter, _ *http.Request, err error) {
+	httpguard.Explain(w, err)
+	httpguard.Refuse(w, err)
+}
+
+type handler struct {
+	next http.Handler
+	opts Options
+	gate *httpguard.Gate
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	target := httpguard.Target{Route: h.route(r)}
+	if h.opts.Origin != nil {
+		target.Origin = h.opts.Origin(r)
+	}
+	if h.opts.Key != nil {
+		target.Key = h.opts.Key(r)
+	}
+	recorder := &httpguard.Recorder{ResponseWriter: w}
+	if err := h.gate.Admit(&recorder.Call, r, target); err != nil {
+		h.opts.OnRefuse(w, r, err)
+		return
+	}
+	recorder.Serve(h.next, recorder.Call.Request())
+}
+
+func (h *handler) route(r *http.Request) string {
+	switch {
+	case h.opts.Route != nil:
+		return h.opts.Route(r)
+	case h.opts.Mux == nil:
+		return r.Pattern
+	}
+	found, pattern := h.opts.Mux.Handler(r)
+	// When it redirects a CONNECT request, the mux gives the path as the pattern.
+	if r.Method == http.MethodConnect && reflect.TypeOf(found) == reflect.TypeOf(http.RedirectHandler("", 0)) {
+		return ""
+	}
+	// The mux will see only a copy of r, and outer middleware reads this field.
+	r.Pattern = pattern
+	if h.opts.Key != nil || h.opts.Origin != nil {
+		setPathValues(r, pattern)
+	}
+	return pattern
+}
+
+// setPathValues makes [http.Request.PathValue] work ahead of the mux.
+func setPathValues(r *http.Request, pattern string) {
+	if !strings.Contains(pattern, "{") {
+		return
+	}
+	_, pattern, _ = strings.Cut(pattern, "/")
+	path := strings.TrimPrefix(r.URL.EscapedPath(), "/")
+	for segment := range strings.SplitSeq(pattern, "/") {
+		value, rest, _ := strings.Cut(path, "/")
+		if name, ok := strings.CutPrefix(segment, "{"); ok && name != "$}" {
+			name, isRest := strings.CutSuffix(strings.TrimSuffix(name, "}"), "...")
+			if isRest {
+				value = path
+			}
+			value, _ = url.PathUnescape(value) // EscapedPath is always well formed
+			r.SetPathValue(name, value)
+		}
+		path = rest
+	}
+}
