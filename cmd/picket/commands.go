@@ -9,6 +9,7 @@ import (
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		demoCommand(),
 		rulesCommand(),
 	}
 }

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/internal/demo"
+)
+
+func demoCommand() *cobra.Command {
+	var config demo.Config
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a sample shop being protected under real HTTP load",
+		Long: "Starts a small shop on loopback and drives it through calm, a spike, a greedy user,\n" +
+			"an outage and the recovery, showing the live call tree. Nothing is written to disk.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if config.For < 0 {
+				return usagef("--for must not be negative")
+			}
+			config.Out = cmd.OutOrStdout()
+			if asJSON {
+				config.Out = cmd.ErrOrStderr()
+			}
+			if f, ok := config.Out.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
+				config.Color = os.Getenv("NO_COLOR") == ""
+				config.Rows = func() int {
+					_, rows, _ := term.GetSize(int(f.Fd()))
+					return rows
+				}
+			}
+
+			g, err := picket.New(picket.Config{Rules: demo.Rules(config.For)})
+			if err != nil {
+				return err
+			}
+			defer g.Close()
+
+			totals, err := demo.Run(cmd.Context(), g, config)
+			if err != nil || !asJSON {
+				return err
+			}
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(totals)
+		},
+	}
+	cmd.Flags().DurationVar(&config.For, "for", 20*time.Second, "length of the run; 0 repeats the story until Ctrl-C")
+	cmd.Flags().BoolVar(&asJSON, "json", false, `end with {"passed":N,"blocked":N}, and show the rest on standard error`)
+	return cmd
+}

@@ -1,0 +1,148 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/adapter/pickethttp"
+)
+
+// A site is a running server and the way to reach it.
+type site struct {
+	url       string
+	transport http.RoundTripper
+	stop      func()
+}
+
+func serveOnLoopback(h http.Handler) (site, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return site{}, err
+	}
+	server := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = server.Serve(listener) // returns once closed
+	}()
+	transport := &http.Transport{MaxIdleConnsPerHost: maxInFlight}
+	return site{"http://" + listener.Addr().String(), transport, func() {
+		transport.CloseIdleConnections()
+		server.Close()
+		<-done
+	}}, nil
+}
+
+// suppliers plays the inventory and payment services, which have no Guard.
+type suppliers struct {
+	outage  atomic.Bool
+	stall   time.Duration // how long a payment takes to fail during the outage
+	charges atomic.Int64
+}
+
+func (s *suppliers) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /"+inventory, func(http.ResponseWriter, *http.Request) { work(2 * time.Millisecond) })
+	mux.HandleFunc("POST /"+payments, func(w http.ResponseWriter, _ *http.Request) {
+		if s.outage.Load() {
+			work(s.stall)
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		work(8 * time.Millisecond)
+		// Flaky even on a good day, but far from tripping the breaker.
+		if s.charges.Add(1)%50 == 0 {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	})
+	return mux
+}
+
+// work takes about d.
+func work(d time.Duration) { time.Sleep(d*3/4 + rand.N(d/2+1)) }
+
+// shop is the protected service.
+type shop struct {
+	guard     *picket.Guard
+	client    *http.Client
+	suppliers string
+}
+
+func newShop(g *picket.Guard, suppliers site) http.Handler {
+	s := &shop{guard: g, suppliers: suppliers.url, client: &http.Client{
+		Transport: pickethttp.Transport(g, suppliers.transport, pickethttp.ClientOptions{
+			Resource: func(r *http.Request) string { return strings.TrimPrefix(r.URL.Path, "/") },
+		}),
+	}}
+	mux := http.NewServeMux()
+	mux.HandleFunc(products, func(w http.ResponseWriter, r *http.Request) { answer(w, r, s.query(r.Context(), catalog)) })
+	mux.HandleFunc(checkout, func(w http.ResponseWriter, r *http.Request) { answer(w, r, s.checkout(r.Context())) })
+	return pickethttp.Handler(g, mux, pickethttp.Options{
+		Key: func(r *http.Request) string { return r.Header.Get(userHeader) },
+	})
+}
+
+func answer(w http.ResponseWriter, r *http.Request, err error) {
+	switch {
+	case errors.Is(err, picket.ErrBlocked):
+		pickethttp.Refuse(w, r, err)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusBadGateway)
+	default:
+		fmt.Fprintln(w, "ok")
+	}
+}
+
+func (s *shop) checkout(ctx context.Context) error {
+	if err := s.call(ctx, inventory); err != nil {
+		return err
+	}
+	if err := s.query(ctx, database); err != nil {
+		return err
+	}
+	return s.call(ctx, payments)
+}
+
+func (s *shop) query(ctx context.Context, store string) error {
+	return s.guard.Do(ctx, store, func(context.Context) error {
+		work(3 * time.Millisecond)
+		return nil
+	}, picket.OfKind(picket.KindSQL))
+}
+
+func (s *shop) call(ctx context.Context, service string) error {
+	return send(ctx, s.client, http.MethodPost, s.suppliers+"/"+service, "")
+}
+
+const userHeader = "X-User"
+
+func send(ctx context.Context, client *http.Client, method, url, user string) error {
+	r, err := http.NewRequestWithContext(ctx, method, url, nil)
+	if err != nil {
+		return err
+	}
+	if user != "" {
+		r.Header.Set(userHeader, user)
+	}
+	resp, err := client.Do(r)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if _, err := io.Copy(io.Discard, resp.Body); err != nil {
+		return err
+	}
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", r.URL.Path, resp.Status)
+	}
+	return nil
+}
