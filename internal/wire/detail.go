@@ -1,0 +1,146 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/picket/picket"
+)
+
+// A Detail is the state of a Guard at one moment. It replaces the one before.
+type Detail struct {
+	Disabled bool `json:"disabled,omitempty"`
+	// Truncated says that parts were left out to fit the limits.
+	Truncated bool `json:"truncated,omitempty"`
+	// Chains lists each distinct slot chain once.
+	Chains    [][]string `json:"chains,omitempty"`
+	Resources []Resource `json:"resources,omitempty"`
+	// Tree lists the call tree in preorder.
+	Tree    []Node                `json:"tree,omitempty"`
+	Rules   []RuleCounts          `json:"rules,omitempty"`
+	Sources []picket.SourceStatus `json:"sources,omitempty"`
+	Usage   picket.Usage          `json:"usage"`
+}
+
+// A Resource is the state of one resource.
+type Resource struct {
+	Name    string      `json:"name"`
+	Kind    picket.Kind `json:"kind,omitempty"`
+	Inbound bool        `json:"inbound,omitempty"`
+	// Chain is an index of Detail.Chains, and Rules are indexes of Detail.Rules.
+	Chain    int                     `json:"chain,omitempty"`
+	Rules    []int                   `json:"rules,omitempty"`
+	Blocking []Blocking              `json:"blocking,omitempty"`
+	Callers  []Node                  `json:"callers,omitempty"`
+	HotKeys  []picket.HotKey         `json:"hotKeys,omitempty"`
+	Breakers []picket.BreakerStatus  `json:"breakers,omitempty"`
+	Adaptive []picket.AdaptiveStatus `json:"adaptive,omitempty"`
+}
+
+// A Blocking is a rule that has refused calls of a resource since the last
+// detail, or in shadow would have.
+type Blocking struct {
+	Rule string `json:"rule"`
+	// Kind is a [picket.RuleKind], or "custom" for a user's slot.
+	Kind   string  `json:"kind"`
+	Rate   float64 `json:"rate"`
+	Shadow bool    `json:"shadow"`
+}
+
+// A Node is a node of the call tree, where entrances have depth 0, or a caller.
+type Node struct {
+	Name  string `json:"name"`
+	Depth int    `json:"depth,omitempty"`
+	Flow  Flow   `json:"flow,omitzero"`
+}
+
+// A Flow is the last whole second of a [Node].
+type Flow [6]int64
+
+// The indexes of a [Flow].
+const (
+	FlowPassed = iota
+	FlowBlocked
+	FlowFailed
+	FlowConcurrency
+	FlowCompleted
+	FlowLatency // nanoseconds, over all completed calls
+)
+
+// RuleCounts says what a rule in force has done.
+type RuleCounts struct {
+	// ID is the one that the rule has in its source's own document.
+	ID         string          `json:"id"`
+	Source     string          `json:"source"`
+	Kind       picket.RuleKind `json:"kind"`
+	Matched    bool            `json:"matched,omitempty"`
+	Blocked    int64           `json:"blocked,omitempty"`
+	Delayed    int64           `json:"delayed,omitempty"`
+	WouldBlock int64           `json:"wouldBlock,omitempty"`
+	WouldDelay int64           `json:"wouldDelay,omitempty"`
+	Rate       float64         `json:"rate,omitempty"`
+	Warning    string          `json:"warning,omitempty"`
+}
+
+func (d *Detail) check() error {
+	if len(d.Resources) > MaxResources {
+		return fmt.Errorf("a detail may have %d resources", MaxResources)
+	}
+	for _, r := range d.Resources {
+		valid := r.Chain >= 0 && r.Chain < len(d.Chains)
+		for _, i := range r.Rules {
+			valid = valid && i >= 0 && i < len(d.Rules)
+		}
+		for _, b := range r.Blocking {
+			valid = valid && b.Rate >= 0 && b.Rate <= maxCount
+		}
+		if !valid {
+			return fmt.Errorf("resource %q has a chain, rule or rate out of range", Clip(r.Name))
+		}
+	}
+	for _, r := range d.Rules {
+		if r.Rate < 0 || r.Rate > maxCount {
+			return fmt.Errorf("rule %q has a rate out of range", Clip(r.ID))
+		}
+	}
+	depth := -1
+	for _, n := range d.Tree {
+		if n.Depth < 0 || n.Depth > min(depth+1, MaxTreeDepth) {
+			return errors.New("the call tree is too deep or not in preorder")
+		}
+		depth = n.Depth
+	}
+	return nil
+}
+
+// Size estimates the memory that d holds.
+func (d *Detail) Size() int { return heapSize(reflect.ValueOf(d)) }
+
+// Size estimates the memory that c holds.
+func (c *Catalog) Size() int { return heapSize(reflect.ValueOf(c)) }
+
+// heapSize adds up what v points to. It reflects so that a new field cannot
+// escape the console's memory budget.
+func heapSize(v reflect.Value) (size int) {
+	switch v.Kind() {
+	case reflect.String:
+		return v.Len()
+	case reflect.Pointer:
+		if !v.IsNil() {
+			return int(v.Type().Elem().Size()) + heapSize(v.Elem())
+		}
+	case reflect.Slice:
+		if elem := v.Type().Elem(); v.Cap() > 0 {
+			size = v.Cap() * int(elem.Size())
+			for i := 0; i < v.Len() && elem.Kind() != reflect.Uint8; i++ {
+				size += heapSize(v.Index(i))
+			}
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			size += heapSize(v.Field(i))
+		}
+	}
+	return size
+}
