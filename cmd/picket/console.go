@@ -1,0 +1,169 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"net/url"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/picket/picket/internal/console"
+)
+
+const (
+	consoleAddress = "127.0.0.1:8718"
+	// adminTokenVariable has no flag, which any user of the host could read.
+	adminTokenVariable = "PICKET_ADMIN_TOKEN"
+	shortAdminToken    = 16
+	leastHistory       = 1 << 20
+)
+
+type consoleFlags struct {
+	listen, data, url, maxHistory, tlsCert, tlsKey string
+}
+
+func consoleCommand() *cobra.Command {
+	var f consoleFlags
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Serve the web console",
+		Long: "Serve the web console, which shows the traffic of applications and keeps their rules.\n\n" +
+			"Until an admin has a password, each start prints a one-time sign-in link.\n" +
+			"If " + adminTokenVariable + " is set, the API takes it as a bearer token.",
+		Example: "  picket console --data /var/lib/picket",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return f.serve(cmd) },
+	}
+	cmd.PersistentFlags().StringVar(&f.data, "data", "", "the `directory` for rules, users and history (required)")
+	cmd.Flags().StringVar(&f.maxHistory, "max-history", humanize.IBytes(console.DefaultMaxHistory), "the `size` to which past traffic is pruned")
+	cmd.Flags().StringVar(&f.tlsCert, "tls-cert", "", "serve HTTPS with the certificate in this PEM `file`")
+	cmd.Flags().StringVar(&f.tlsKey, "tls-key", "", "the PEM `file` with that certificate's key")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+
+	link := f.linkCommand()
+	for _, c := range []*cobra.Command{cmd, link} {
+		c.Flags().StringVar(&f.listen, "listen", consoleAddress, "the `address` on which the console listens")
+		c.Flags().StringVar(&f.url, "public-url", "", "the `URL` at which people reach the console, for sign-in links")
+	}
+	cmd.AddCommand(link, f.backupCommand())
+	return cmd
+}
+
+func (f *consoleFlags) check() error {
+	if f.data == "" {
+		return usagef("--data is required: it names the directory in which the console keeps its rules")
+	}
+	if u, err := url.Parse(f.url); f.url != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return usagef("--public-url must start with http:// or https://, not %q", f.url)
+	}
+	return nil
+}
+
+// base returns the console's URL for people, given the address it listens on.
+func (f *consoleFlags) base(address string) string {
+	if f.url != "" {
+		return strings.TrimSuffix(f.url, "/")
+	}
+	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		address = net.JoinHostPort("localhost", port)
+	}
+	if f.tlsCert != "" {
+		return "https://" + address
+	}
+	return "http://" + address
+}
+
+func (f *consoleFlags) serve(cmd *cobra.Command) (err error) {
+	if err := f.check(); err != nil {
+		return err
+	}
+	maxHistory, err := humanize.ParseBytes(f.maxHistory)
+	if err != nil || maxHistory < leastHistory || maxHistory > math.MaxInt64 {
+		return usagef("--max-history must be a size of 1MiB or more, such as 500MB, not %q", f.maxHistory)
+	}
+	var secure *tls.Config
+	if f.tlsCert != "" {
+		pair, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
+		if err != nil {
+			return err
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{pair}}
+	}
+	config := console.Config{
+		Dir: f.data, MaxHistory: int64(maxHistory), AdminToken: strings.TrimSpace(os.Getenv(adminTokenVariable)),
+		Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+	}
+	if n := len(config.AdminToken); n > 0 && n < shortAdminToken {
+		config.Logger.Warn(adminTokenVariable + " is short enough to be guessed")
+	}
+	// Most of the heap is frames without pointers, which are cheap to collect.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+
+	// Listening comes first, so that a second start replaces no link.
+	listener, err := net.Listen("tcp", f.listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	c, err := console.Open(cmd.Context(), config)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	base := f.base(listener.Addr().String())
+	config.Logger.Info("the console is listening", "address", listener.Addr().String(), "url", base)
+	if path, err := c.FirstLink(cmd.Context()); err != nil {
+		config.Logger.Error("no sign-in link could be made", "error", err)
+	} else if path != "" {
+		fmt.Fprintf(cmd.OutOrStdout(), "Sign in with this link, which works once: %s%s\n", base, path)
+	}
+	return c.Serve(cmd.Context(), listener, secure)
+}
+
+func (f *consoleFlags) linkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "link [USER]",
+		Short: "Print a one-time sign-in link, such as for an admin who is locked out",
+		Long: "Print a one-time sign-in link for a user, by default " + console.FirstUser + ", who can then choose a new password.\n" +
+			"A user who does not exist is added as an admin. The console may be running.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.check(); err != nil {
+				return err
+			}
+			path, err := console.SignInLink(cmd.Context(), f.data, append(args, console.FirstUser)[0])
+			if err == nil {
+				fmt.Fprintln(cmd.OutOrStdout(), f.base(f.listen)+path)
+			}
+			return err
+		},
+	}
+}
+
+func (f *consoleFlags) backupCommand() *cobra.Command {
+	var skipHistory bool
+	cmd := &cobra.Command{
+		Use:   "backup NEW-DIRECTORY",
+		Short: "Copy the console's data while it runs",
+		Long:  "Copy the console's data to a new directory while it runs.\nTo restore it, start a console with that directory as --data.",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.check(); err != nil {
+				return err
+			}
+			return console.Backup(cmd.Context(), f.data, args[0], !skipHistory)
+		},
+	}
+	cmd.Flags().BoolVar(&skipHistory, "skip-history", false, "leave out past traffic, which is most of the size")
+	return cmd
+}

@@ -1,0 +1,183 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/hex"
+	"fmt"
+	"time"
+)
+
+// How long secrets last.
+const (
+	LinkLifetime    = 24 * time.Hour
+	SessionLifetime = 7 * 24 * time.Hour
+)
+
+// A Role says what a user or token may do.
+type Role string
+
+// The roles.
+const (
+	Agent  Role = "agent"
+	Viewer Role = "viewer"
+	Editor Role = "editor"
+	Admin  Role = "admin"
+)
+
+// A User is a person who can sign in.
+type User struct {
+	Name string `json:"name"`
+	Role Role   `json:"role"`
+	// Password is a hash, or empty.
+	Password    string    `json:"-"`
+	HasPassword bool      `json:"hasPassword"`
+	CreatedAt   time.Time `json:"createdAt"`
+}
+
+// A Session is a user who has signed in.
+type Session struct {
+	User
+	// ByLink is set from signing in by link until a password is chosen.
+	ByLink bool
+}
+
+// millis reads a time that is stored as Unix milliseconds.
+type millis time.Time
+
+func (m *millis) Scan(v any) error {
+	n, ok := v.(int64)
+	if !ok {
+		return fmt.Errorf("a time is stored as %T", v)
+	}
+	*m = millis(time.UnixMilli(n).UTC())
+	return nil
+}
+
+// digest hashes a secret. Secrets have 128 random bits, so a fast hash will do.
+func digest(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+const userColumns = `name, role, password, password <> '', created_at`
+
+func (u *User) columns() []any {
+	return []any{&u.Name, &u.Role, &u.Password, &u.HasPassword, (*millis)(&u.CreatedAt)}
+}
+
+func scanUser(rows *sql.Rows, u *User) error { return rows.Scan(u.columns()...) }
+
+// Users lists the users by name.
+func (s *Store) Users(ctx context.Context) ([]User, error) {
+	return query(ctx, s.main.readers, scanUser, `SELECT `+userColumns+` FROM users ORDER BY name`)
+}
+
+// User finds a user.
+func (s *Store) User(ctx context.Context, name string) (User, error) {
+	return queryOne(ctx, s.main.readers, scanUser, `SELECT `+userColumns+` FROM users WHERE name = $1`, name)
+}
+
+// AddUser adds a user without a password, or returns [ErrExists].
+func (s *Store) AddUser(ctx context.Context, name string, role Role, now time.Time) error {
+	return change(ctx, s.main.writer, ErrExists,
+		`INSERT INTO users (name, role, password, created_at) VALUES ($1, $2, '', $3) ON CONFLICT DO NOTHING`, name, role, now.UnixMilli())
+}
+
+// SetRole changes a user's role.
+func (s *Store) SetRole(ctx context.Context, name string, role Role) error {
+	return s.changeUser(ctx, `UPDATE users SET role = $2 WHERE name = $1`, name, role)
+}
+
+// DeleteUser removes a user with their sessions and link.
+func (s *Store) DeleteUser(ctx context.Context, name string) error {
+	return s.changeUser(ctx, `DELETE FROM users WHERE name = $1`, name)
+}
+
+func (s *Store) changeUser(ctx context.Context, statement string, args ...any) error {
+	const countAdmins = `SELECT COUNT(*) FROM users WHERE role = 'admin'`
+	return s.main.update(ctx, func(tx *sql.Tx) error {
+		before, err := queryOne(ctx, tx, scanValue[int], countAdmins)
+		if err != nil {
+			return err
+		}
+		if err := change(ctx, tx, ErrNotFound, statement, args...); err != nil {
+			return err
+		}
+		after, err := queryOne(ctx, tx, scanValue[int], countAdmins)
+		if err == nil && before > 0 && after == 0 {
+			return ErrLastAdmin
+		}
+		return err
+	})
+}
+
+// SetPassword stores a password's hash. It ends the user's link, and every
+// session of theirs but the given one.
+func (s *Store) SetPassword(ctx context.Context, name, hash, session string) error {
+	return s.main.update(ctx, func(tx *sql.Tx) error {
+		if err := change(ctx, tx, ErrNotFound, `UPDATE sessions SET by_link = FALSE WHERE hash = $1`, digest(session)); err != nil {
+			return err
+		}
+		if err := change(ctx, tx, nil, `DELETE FROM sessions WHERE user_name = $1 AND hash <> $2`, name, digest(session)); err != nil {
+			return err
+		}
+		if err := change(ctx, tx, nil, `DELETE FROM links WHERE user_name = $1`, name); err != nil {
+			return err
+		}
+		return change(ctx, tx, ErrNotFound, `UPDATE users SET password = $2 WHERE name = $1`, name, hash)
+	})
+}
+
+// NewLink returns the secret of a one-time link that replaces the user's last.
+func (s *Store) NewLink(ctx context.Context, name string, now time.Time) (string, error) {
+	secret := rand.Text()
+	return secret, change(ctx, s.main.writer, ErrNotFound, `
+		INSERT INTO links (user_name, hash, expires_at) SELECT name, $2, $3 FROM users WHERE name = $1
+		ON CONFLICT (user_name) DO UPDATE SET hash = excluded.hash, expires_at = excluded.expires_at`,
+		name, digest(secret), now.Add(LinkLifetime).UnixMilli())
+}
+
+// UseLink spends a link and returns the secret of a new session.
+func (s *Store) UseLink(ctx context.Context, link string, now time.Time) (session string, err error) {
+	err = s.main.update(ctx, func(tx *sql.Tx) error {
+		name, err := queryOne(ctx, tx, scanValue[string],
+			`DELETE FROM links WHERE hash = $1 AND expires_at > $2 RETURNING user_name`, digest(link), now.UnixMilli())
+		if err == nil {
+			session, err = addSession(ctx, tx, name, true, now)
+		}
+		return err
+	})
+	return session, err
+}
+
+// NewSession returns the secret of a session for a user who gave their password.
+func (s *Store) NewSession(ctx context.Context, name string, now time.Time) (string, error) {
+	return addSession(ctx, s.main.writer, name, false, now)
+}
+
+func addSession(ctx context.Context, h handle, name string, byLink bool, now time.Time) (string, error) {
+	secret := rand.Text()
+	return secret, change(ctx, h, nil, `INSERT INTO sessions (hash, user_name, by_link, expires_at) VALUES ($1, $2, $3, $4)`,
+		digest(secret), name, byLink, now.Add(SessionLifetime).UnixMilli())
+}
+
+// Session finds a session by its secret.
+func (s *Store) Session(ctx context.Context, secret string, now time.Time) (Session, error) {
+	scan := func(rows *sql.Rows, s *Session) error { return rows.Scan(append(s.columns(), &s.ByLink)...) }
+	return queryOne(ctx, s.main.readers, scan,
+		`SELECT `+userColumns+`, by_link FROM sessions JOIN users ON name = user_name WHERE hash = $1 AND expires_at > $2`,
+		digest(secret), now.UnixMilli())
+}
+
+// EndSession signs a user out.
+func (s *Store) EndSession(ctx context.Context, secret string) error {
+	return s.main.exec(ctx, `DELETE FROM sessions WHERE hash = $1`, digest(secret))
+}
+
+// PruneSessions forgets the sessions that have expired.
+func (s *Store) PruneSessions(ctx context.Context, now time.Time) error {
+	return s.main.exec(ctx, `DELETE FROM sessions WHERE expires_at <= $1`, now.UnixMilli())
+}
