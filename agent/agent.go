@@ -1,0 +1,167 @@
+// Package agent links a Guard to a Picket console.
+//
+// The agent dials out, so the application opens no port. Every second it sends
+// the Guard's statistics, and it takes the console's rules as one more source,
+// named [Source]. All of that runs on goroutines of its own: a console that is
+// slow or down delays no call, and the last rules stay in force.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/internal/wire"
+)
+
+// Source is the name of the source that holds the console's rules.
+const Source = wire.Source
+
+// Config holds an Agent's settings. URL, App and Token are required.
+type Config struct {
+	// URL is the console's address, such as "https://picket.example.com".
+	URL string
+	// App names the application. All its instances get the same rules. A name is
+	// letters, digits and ._-:@, in up to 128 bytes.
+	App string
+	// Token is an agent token for App, made on the console.
+	Token string
+	// Instance names this Guard among those of App. Empty means the host's name
+	// and the process id, so a second Guard in one process needs a name.
+	Instance string
+
+	// CacheFile keeps a copy of the console's rules and forced breakers, which
+	// Start puts in force before it has reached the console. Empty keeps none.
+	CacheFile string
+	// HideHotKeys keeps the values of hot keys, such as user ids, from the console.
+	HideHotKeys bool
+
+	// Client makes the requests, for one with its own TLS settings. It should have
+	// no Timeout, since a request for rules stays open for 25 seconds. Nil means a
+	// client of the Agent's own.
+	Client *http.Client
+	// Logger is told when the console is lost and found, and of new rules. Nil
+	// logs nothing, and [picket.Guard.Sources] still shows the last error.
+	Logger *slog.Logger
+}
+
+// An Agent is a Guard's link to a console.
+type Agent struct {
+	guard  *picket.Guard
+	config Config
+	log    *slog.Logger
+	remote *remote
+	outbox *outbox
+
+	stop        context.CancelFunc
+	stopped     <-chan struct{}
+	unsubscribe func()
+	workers     sync.WaitGroup
+
+	// synced closes once the console's first answer is in force.
+	synced chan struct{}
+	// forced has the breakers that the console holds. Only apply touches it.
+	forced map[string]picket.BreakerState
+}
+
+// Start links a Guard to a console. It returns at once, and fails only for a bad
+// Config: the console need not be up. Use [Agent.Wait] to wait for its rules.
+func Start(g *picket.Guard, config Config) (*Agent, error) {
+	config, err := config.checked()
+	if err != nil {
+		return nil, fmt.Errorf("agent: %w", err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	a := &Agent{
+		guard: g, config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		remote: newRemote(config), stop: stop, stopped: ctx.Done(), synced: make(chan struct{}),
+	}
+	first := g.Snapshot()
+	a.outbox = newOutbox(config.Instance, first.Time)
+	a.unsubscribe = g.Subscribe(a.outbox.addEvent, picket.EventBreaker, picket.EventRules)
+	a.loadCache()
+	sampler := newSampler(g, first, config.HideHotKeys)
+	a.workers.Go(func() { a.sample(ctx, sampler) })
+	a.workers.Go(func() { a.report(ctx) })
+	a.workers.Go(func() { a.follow(ctx) })
+	return a, nil
+}
+
+// Wait returns nil once the console has answered and its rules are in force. If
+// ctx ends first, the error also says what stood in the way.
+func (a *Agent) Wait(ctx context.Context) error {
+	select {
+	case <-a.synced:
+	case <-a.stopped:
+	case <-ctx.Done():
+	}
+	select {
+	case <-a.synced:
+		return nil
+	default:
+	}
+	err := cmp.Or(ctx.Err(), errors.New("the agent is closed"))
+	for _, s := range a.guard.Sources() {
+		if s.Name == Source && s.Error != "" {
+			return fmt.Errorf("agent: no rules from the console: %w (%s)", err, s.Error)
+		}
+	}
+	return fmt.Errorf("agent: no rules from the console: %w", err)
+}
+
+// Close ends the link, without waiting for the console. Its rules and forced
+// breakers stay in force.
+func (a *Agent) Close() error {
+	a.unsubscribe()
+	a.stop()
+	a.workers.Wait()
+	if a.config.Client == nil {
+		a.remote.client.CloseIdleConnections()
+	}
+	return nil
+}
+
+func (c Config) checked() (Config, error) {
+	u, err := url.Parse(c.URL)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return c, errors.New("the console's URL must start with http:// or https://")
+	}
+	// So that a sign-in link or the address of a page will do.
+	u.RawQuery, u.Fragment = "", ""
+	c.URL = strings.TrimSuffix(u.String(), "/")
+	if c.Token = strings.TrimSpace(c.Token); c.Token == "" {
+		return c, errors.New("a token is required: make one on the console")
+	}
+	if err := wire.CheckName(c.App); err != nil {
+		return c, fmt.Errorf("the application's name %w", err)
+	}
+	if c.Instance == "" {
+		host, _ := os.Hostname()
+		if c.Instance = fmt.Sprintf("%s-%d", host, os.Getpid()); wire.CheckName(c.Instance) != nil {
+			c.Instance = fmt.Sprintf("process-%d-%d", os.Getpid(), time.Now().Unix())
+		}
+	}
+	if err := wire.CheckName(c.Instance); err != nil {
+		return c, fmt.Errorf("the instance's name %w", err)
+	}
+	return c, nil
+}
+
+// sleep waits, and reports whether ctx is still alive.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,133 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/picket/picket/internal/wire"
+)
+
+const (
+	requestTime = 10 * time.Second
+	maxAnswer   = 32 << 20
+)
+
+// A remote is the console as seen over HTTP.
+type remote struct {
+	client           http.Client
+	base, app, token string
+}
+
+func newRemote(c Config) *remote {
+	r := &remote{base: c.URL, app: url.PathEscape(c.App), token: c.Token}
+	if c.Client != nil {
+		r.client = *c.Client
+	} else {
+		r.client.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
+	}
+	// A redirect would turn a report into a GET, and lose it without a word.
+	r.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return r
+}
+
+// A refusal is an answer other than success.
+type refusal struct {
+	status  int
+	message string
+}
+
+func (r *refusal) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("the console answered %d: %s", r.status, r.message), ": ")
+}
+
+// refusedWith reports whether err is a refusal with one of two statuses.
+func refusedWith(err error, a, b int) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && (r.status == a || r.status == b)
+}
+
+func (r *remote) report(ctx context.Context, body []byte) (reply wire.Reply, err error) {
+	_, err = r.do(ctx, requestTime, http.MethodPost, wire.ReportPath, body, &reply)
+	return reply, err
+}
+
+// orders waits for orders other than a version, and returns nil if none came.
+func (r *remote) orders(ctx context.Context, after string) (*wire.Orders, error) {
+	var orders wire.Orders
+	got, err := r.do(ctx, wire.PollTime+requestTime, http.MethodGet, wire.OrdersPath+"?after="+url.QueryEscape(after), nil, &orders)
+	switch {
+	case err != nil || !got:
+		return nil, err
+	case orders.Version == "":
+		return nil, errors.New("the answer is not a Picket console's")
+	}
+	return &orders, nil
+}
+
+func (r *remote) do(ctx context.Context, limit time.Duration, method, path string, body []byte, into any) (got bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, method, r.base+strings.Replace(path, "{app}", r.app, 1), bytes.NewReader(body))
+	if err != nil {
+		return false, err
+	}
+	req.Header.Set("Authorization", "Bearer "+r.token)
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := r.client.Do(req)
+	if err != nil {
+		return false, fmt.Errorf("the console cannot be reached: %w", cmp.Or(errors.Unwrap(err), err))
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
+	switch {
+	case err != nil || resp.StatusCode == http.StatusNoContent:
+		return false, err
+	case resp.StatusCode != http.StatusOK:
+		var explained struct{ Message string }
+		_ = json.Unmarshal(data, &explained) // a proxy's page has no message
+		return false, &refusal{resp.StatusCode, wire.Clip(cmp.Or(explained.Message, http.StatusText(resp.StatusCode)))}
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return false, fmt.Errorf("the answer is not a Picket console's: %w", err)
+	}
+	return true, nil
+}
+
+// An outage paces the retries of one kind of request.
+type outage struct {
+	failures int
+	// status is that of the last refusal, or 0 if there was no answer.
+	status int
+}
+
+// fail counts a failure. It returns how long to wait, and whether it is news.
+func (o *outage) fail(err error) (wait time.Duration, news bool) {
+	status := 0
+	if r, ok := errors.AsType[*refusal](err); ok {
+		status = r.status
+	}
+	news = o.failures == 0 || status != o.status
+	wait = 250 * time.Millisecond << min(o.failures, 3)
+	if refusedWith(err, http.StatusUnauthorized, http.StatusForbidden) {
+		wait = 10 * time.Second
+	}
+	o.failures, o.status = o.failures+1, status
+	return wait/2 + rand.N(wait/2), news
+}
+
+// end reports whether there was an outage.
+func (o *outage) end() bool {
+	was := o.failures > 0
+	*o = outage{}
+	return was
+}
