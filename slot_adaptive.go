@@ -83,12 +83,27 @@ func enterAdaptive(c *call) error {
 		yield = yield || ticket.Usual >= worthYielding
 	}
 	if yield {
-		// When the CPU is the bottleneck, calls queue in the scheduler before they get
-		// here, and each runs at full speed. Going to the back of that queue once makes
-		// it part of the latency and of the calls in flight, where the limit can act on it.
-		runtime.Gosched()
+		if err := c.yield(); err != nil {
+			return err
+		}
 	}
 	return c.next()
+}
+
+// yield sends the call to the back of the scheduler's queue. When the CPU is the
+// bottleneck, calls wait there before they reach a Guard, and then each runs at
+// full speed. Waiting there once more, as an admitted call, makes that queue part
+// of the latency and of the calls in flight, where the limit can act on it.
+func (c *call) yield() error {
+	before := c.ctx.Err()
+	runtime.Gosched()
+	err := c.ctx.Err()
+	if err == nil || before != nil {
+		return nil
+	}
+	c.now = max(c.guard.clock.now(), c.now)
+	c.endLimits(true)
+	return err
 }
 
 // isOutermostInbound leaves out a request's inner inbound calls, which would wait
@@ -155,10 +170,13 @@ func (b *boundAdaptive) wait(c *call, w *adaptive.Waiter) error {
 }
 
 func exitAdaptive(c *call) {
-	if len(c.limits) == 0 {
-		return
+	if len(c.limits) > 0 {
+		c.endLimits(c.outlastedCaller())
 	}
-	now, lost := time.Duration(c.now), c.outlastedCaller()
+}
+
+func (c *call) endLimits(lost bool) {
+	now := time.Duration(c.now)
 	for _, h := range c.limits {
 		if latency := time.Duration(c.now - h.start); h.limiter != nil {
 			h.limiter.Exit(now, h.ticket, latency, lost)

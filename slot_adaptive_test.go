@@ -214,6 +214,26 @@ func TestAdaptiveMaxLimitIsExact(t *testing.T) {
 	}
 }
 
+// A fadingContext ends after it has been asked a number of times.
+type fadingContext struct {
+	context.Context
+	left *int
+}
+
+func (c fadingContext) Err() error {
+	if *c.left--; *c.left < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestAdaptiveDropsACallWhoseCallerLeftWhileItYielded(t *testing.T) {
+	r := newRig(t, adaptives(picket.AdaptiveRule{Resource: "db"}))
+	r.finish(30, "db", 10*ms, nil)
+	equal(t, "error", r.try(fadingContext{background, new(1)}, "db"), context.Canceled)
+	equal(t, "in flight", adaptiveStatus(t, r.Guard, "db").InFlight, 0)
+}
+
 func TestAdaptivePassDoesNotAllocate(t *testing.T) {
 	g := newGuard(t, picket.Config{Rules: adaptives(
 		picket.AdaptiveRule{Resource: "db"}, picket.AdaptiveRule{Inbound: true}, picket.AdaptiveRule{Inbound: true, Shadow: true})})

@@ -24,8 +24,8 @@ const (
 	unlimited = math.MaxInt32
 	// shortestWindow keeps a pause of the process from filling several windows.
 	shortestWindow = 10 * time.Millisecond
-	// probeDepth is the share of the knee at which a probe runs.
-	probeDepth = 0.8
+	// gentleDepth is the share of the calls in flight at which a gentle probe runs.
+	gentleDepth = 0.7
 	// probeBudget is the share of the throughput that routine probes may cost.
 	probeBudget = 0.008
 	// keepLimit is how long a limit outlives the overload that taught it.
@@ -48,8 +48,6 @@ type controller struct {
 	capacity, jobTime, spread float64
 	// trusted says that a probe has measured jobTime and nothing has changed since.
 	trusted bool
-	// probedKnee is the knee as the last probe left it.
-	probedKnee float64
 	// rises and falls count the windows in a row in which the capacity did so.
 	rises, falls int
 
@@ -107,7 +105,7 @@ func (c *controller) doubt(w *window) float64 {
 }
 
 // noise is the factor by which a window's mean may be off without a cause.
-func (c *controller) noise(w *window) float64 { return 1.1 + 2.5*c.doubt(w) }
+func (c *controller) noise(w *window) float64 { return 1.1 + (2.5+min(c.spread, 1))*c.doubt(w) }
 
 // pressed reports whether the limit, not the demand, set the pace in a window.
 func (c *controller) pressed(w *window) bool {
@@ -159,7 +157,7 @@ func (c *controller) afterMeasure(w *window, now time.Duration) {
 		return
 	}
 	c.capacity = min(c.capacity, c.rate(w))
-	c.startProbe(w, 0.875*c.capacity*w.cost())
+	c.startProbe(w, gentleDepth/c.depth()*c.capacity*w.cost())
 	c.probe.inFlight = c.capacity * w.cost()
 	c.probe.gentle = !c.shedding
 }
@@ -172,8 +170,10 @@ func (c *controller) release(w *window, now time.Duration) {
 		c.watch.anchor(w, now)
 	}
 	c.watch.typical, c.watch.slowRun, c.watch.age = (usual+c.watch.typical)/2, 0, 1
-	c.phase, c.limit, c.shedding = watching, c.ceiling, false
+	c.lift()
 }
+
+func (c *controller) lift() { c.phase, c.limit, c.shedding = watching, c.ceiling, false }
 
 // rate is the useful calls a second. Little's law gives it free of the chance of
 // where a window's edges fall.

@@ -43,6 +43,8 @@ type Limiter struct {
 	change  change
 	// progress is when a call last ended, or began with none in flight.
 	progress time.Duration
+	// bound is when the limit was last reached or changed.
+	bound time.Duration
 }
 
 // New returns a limiter that admits every call, up to MaxLimit, until it sees an overload.
@@ -55,6 +57,9 @@ func New(config Config) *Limiter {
 func (l *Limiter) Admit(now time.Duration, priority int) (Ticket, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if c := &l.control; c.limit < c.ceiling && now-l.bound > keepLimit && l.inFlight < c.limit {
+		l.lift(now) // calls have been too few to fill the window that would have done so
+	}
 	l.window.arrived[priority]++
 	if l.inFlight == 0 {
 		l.progress = now
@@ -63,9 +68,16 @@ func (l *Limiter) Admit(now time.Duration, priority int) (Ticket, bool) {
 	}
 	if l.queue.size > 0 || l.inFlight >= l.limit(now) {
 		l.window.held++
+		l.bound = now
 		return Ticket{}, false
 	}
 	return l.begin(), true
+}
+
+// lift takes the limit away, and goes back to watching.
+func (l *Limiter) lift(now time.Duration) {
+	l.control.lift()
+	l.queue.short, l.change, l.window = [Priorities]bool{}, change{}, window{start: now}
 }
 
 func (l *Limiter) begin() Ticket {
@@ -85,7 +97,7 @@ func (l *Limiter) stall(now time.Duration) bool {
 		c.capacity, c.jobTime, c.spread = float64(l.inFlight)/c.watch.cost, c.watch.cost, c.watch.spread
 		c.setLimit(float64(l.inFlight))
 	}
-	l.progress = now
+	l.progress, l.bound = now, now
 	l.newEra(now, true)
 	return true
 }
@@ -153,7 +165,7 @@ func (l *Limiter) record(now time.Duration, latency float64, lost bool) {
 		if c.shedding {
 			ramp = seconds(1.4 * c.jobTime)
 		}
-		l.change = newChange(now, before, c.limit, l.inFlight, ramp)
+		l.change, l.bound = newChange(now, before, c.limit, l.inFlight, ramp), now
 	}
 }
 

@@ -21,6 +21,10 @@ type probe struct {
 	knee float64
 }
 
+// depth is the share of the knee at which a probe runs. Uneven jobs need a longer
+// one, which must cost less.
+func (c *controller) depth() float64 { return 0.8 + 0.1*min(c.spread*c.spread, 1) }
+
 // startProbe goes below the calls in flight. Unless calls must be refused anyway,
 // it goes only so far that the queue can hold the rest.
 func (c *controller) startProbe(w *window, inFlight float64) {
@@ -31,7 +35,7 @@ func (c *controller) startProbe(w *window, inFlight float64) {
 	} else if c.shedding {
 		knee = min(max(c.knee(), inFlight/4), inFlight)
 	}
-	c.stepTo(min(math.Round(knee*probeDepth), math.Round(knee)-1), w)
+	c.stepTo(min(math.Round(knee*c.depth()), math.Round(knee)-1), w)
 }
 
 func (c *controller) stepTo(limit float64, w *window) {
@@ -68,7 +72,7 @@ func (c *controller) afterProbe(w *window, now time.Duration) {
 	if suspect && c.limit > c.floor && c.pressed(w) {
 		c.capacity = max(c.capacity, (c.capacity+rate)/2)
 		limit := float64(c.limit)
-		c.stepTo(math.Round(probeDepth*min(max(c.knee(), limit/3), 0.85*limit)), w)
+		c.stepTo(math.Round(c.depth()*min(max(c.knee(), limit/3), 0.85*limit)), w)
 		return
 	}
 	asBefore := math.Abs(change) < tolerance
@@ -99,7 +103,8 @@ func (c *controller) afterLosses(w *window, now time.Duration) {
 func (c *controller) rest(span, rate float64, asBefore bool) time.Duration {
 	rest := max((1-rate/c.capacity)*span/probeBudget, 60*c.jobTime)
 	if !asBefore {
-		rest = min(rest/3, 100*c.jobTime) * (1 + 2*min(c.spread*c.spread, 1)) // one reading is not yet to be relied on
+		// One reading is not yet to be relied on, unless the headroom covers its error.
+		rest = min(rest/3, 100*c.jobTime) * (1 + 2*min(c.spread*c.spread, 1))
 	}
 	return seconds(rest)
 }

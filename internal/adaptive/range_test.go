@@ -247,6 +247,14 @@ func TestLimitIsLiftedAfterOverload(t *testing.T) {
 	}
 }
 
+func TestBurstAfterAQuietHourMeetsNoOldLimit(t *testing.T) {
+	point := stage{workers: 8, job: 20 * ms}
+	s := guarded(1, fixed(), pool, 200*ms)
+	s.run(point.at(3).lasting(200))
+	s.run(stage{length: time.Hour, workers: 8, job: 20 * ms, rate: 0.001})
+	s.wantCalm(t, "a burst on more workers", stage{workers: 500, job: 20 * ms}.at(0.5).lasting(10))
+}
+
 func TestBounds(t *testing.T) {
 	over := stage{workers: 32, job: 20 * ms}.at(3)
 	for _, config := range []Config{{MinLimit: 60}, {MaxLimit: 20}, {MinLimit: 25, MaxLimit: 25}} {

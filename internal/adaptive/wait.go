@@ -82,7 +82,7 @@ func (l *Limiter) turnAway(now time.Duration, priority int) bool {
 	}
 	if c.probe.gentle {
 		c.release(&l.window, now)
-		l.change, l.window = change{}, window{start: now}
+		l.lift(now)
 	}
 	return false
 }

@@ -38,7 +38,7 @@ type watch struct {
 	// lossy says that most calls were lost even then, and resigned that a probe
 	// could not change it: that is how this resource's calls end.
 	lossy, resigned bool
-	// slowRun counts the slow windows in a row, and lossRun those of mostly lost calls.
+	// slowRun counts the slow windows in a row, and lossRun those among them of mostly lost calls.
 	slowRun, lossRun int
 	// The present window, the one before, and the one from which growth is measured.
 	now, last, mark reading
@@ -101,8 +101,8 @@ func (a *watch) judge(w *window, now time.Duration) finding {
 		a.follow(w)
 		return healthy
 	}
-	if a.lossRun++; !losing {
-		a.lossRun = 0
+	if losing {
+		a.lossRun++
 	}
 	if a.slowRun++; a.slowRun == 1 || a.now.rate > a.mark.rate*chance*chance {
 		a.slowRun, a.mark = 1, a.now
@@ -111,7 +111,7 @@ func (a *watch) judge(w *window, now time.Duration) finding {
 	flooded := arrived-w.useful() > 0.25*arrived+2*math.Sqrt(arrived) && a.surges(w, now)
 	grown := typical > a.mark.typical+0.5+doubt && a.now.standing > 1.4*a.mark.standing+2*math.Sqrt(a.mark.standing)
 	switch {
-	case w.standing < leastBacklog:
+	case w.standing < leastBacklog && (!losing || w.meanInFlight() < 2*leastBacklog):
 		a.slowRun = 0
 		a.follow(w)
 	case a.lossRun >= 2 || a.slowRun >= 2 && flooded && !catchingUp || a.slowRun >= 3 && grown && arrived > 1.03*w.useful():
