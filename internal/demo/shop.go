@@ -109,7 +109,11 @@ func (s *shop) checkout(ctx context.Context) error {
 	if err := s.query(ctx, database); err != nil {
 		return err
 	}
-	return s.call(ctx, payments)
+	// While the breaker is open, the shop takes the order and bills later.
+	if err := s.call(ctx, payments); !errors.Is(err, picket.ErrBlocked) {
+		return err
+	}
+	return nil
 }
 
 func (s *shop) query(ctx context.Context, store string) error {

@@ -34,7 +34,7 @@ func story() []phase {
 		{name: "greedy user", percent: 20, browse: 50, buy: 40, greedy: 200,
 			caption: "One user floods checkout. A hot-key rule refuses that user alone."},
 		{name: "outage", percent: 25, browse: 50, buy: 40, outage: true,
-			caption: "Payments stalls and fails. Its breaker opens, so checkout answers at once."},
+			caption: "Payments stalls and fails. Its breaker opens, and checkout bills later."},
 		{name: "recovery", percent: 20, browse: 50, buy: 40,
 			caption: "Payments is back. Probes succeed, and the breaker closes by itself."},
 	}
