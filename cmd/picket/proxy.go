@@ -1,0 +1,172 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/internal/gateway"
+	"github.com/picket/picket/internal/rulesource"
+)
+
+type proxyFlags struct {
+	app                 string
+	listen, adminListen string
+	upstream, routes    string
+	rules               []string
+	rulesCopyDir        string
+	trusted             []string
+	originHeader        string
+	rewriteHost         bool
+	timeout, drain      time.Duration
+	tlsCert, tlsKey     string
+	upstreamCA          string
+}
+
+func proxyCommand() *cobra.Command {
+	var f proxyFlags
+	cmd := &cobra.Command{
+		Use:   "proxy --upstream URL --rules FILE",
+		Short: "Protect any HTTP service with a reverse proxy",
+		Long: "Forwards requests to an HTTP service in any language, under rules that it follows as they change.\n" +
+			`A rule's resource is a pattern such as "GET /orders/{id}" or "/api/", a route id or an API group.`,
+		Example: "  picket proxy --listen 127.0.0.1:8080 --upstream http://127.0.0.1:3000 --rules rules.yaml",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "`address` for traffic")
+	flags.StringVar(&f.upstream, "upstream", "", "`URL` of the service: http, https or h2c")
+	flags.StringVar(&f.routes, "routes", "", "`file` of routes to several services; --upstream takes what they do not match")
+	flags.StringArrayVar(&f.rules, "rules", nil, rulesource.Usage)
+	flags.StringVar(&f.rulesCopyDir, "rules-copy-dir", "", "`directory` that keeps the last good rules of each URL, for a start while its store is down")
+	flags.StringVar(&f.app, "app", "picket", "`name` of the application, which all its instances share")
+	flags.StringVar(&f.adminListen, "admin-listen", "127.0.0.1:9180", "`address` for /metrics, /healthz and /readyz, or \"off\"")
+	flags.StringSliceVar(&f.trusted, "trusted-proxies", nil, "addresses or `networks` whose forwarding, origin and priority headers count")
+	flags.StringVar(&f.originHeader, "origin-header", "Picket-Origin", "`header` in which a trusted proxy names the caller")
+	flags.BoolVar(&f.rewriteHost, "rewrite-host", false, "send --upstream its own name as Host, in place of the client's")
+	flags.DurationVar(&f.timeout, "timeout", time.Minute, "how long an upstream has to begin its answer; 0 for no limit")
+	flags.DurationVar(&f.drain, "drain", 25*time.Second, "how long requests in flight have to finish at shutdown")
+	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM `file` of the certificate chain for --listen")
+	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `file` of its key")
+	flags.StringVar(&f.upstreamCA, "upstream-ca", "", "PEM `file` of the authorities for https upstreams, in place of the system's")
+	return cmd
+}
+
+func (f *proxyFlags) run(cmd *cobra.Command) error {
+	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	config, err := f.gatewayConfig(cmd, logger)
+	if err != nil {
+		return err
+	}
+
+	g, err := picket.New(picket.Config{Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer g.Close()
+
+	stopRules, err := rulesource.Open(cmd.Context(), g, f.rules,
+		rulesource.Options{CopyDir: f.rulesCopyDir, Stdin: cmd.InOrStdin(), Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer stopRules()
+
+	proxy, err := gateway.New(g, config)
+	if err != nil {
+		return err
+	}
+	defer proxy.Close()
+
+	listeners, err := f.openListeners(cmd, logger)
+	if err != nil {
+		return err
+	}
+	logger.Info("proxying", "app", f.app, "listen", listeners.Traffic.Addr(), "rules", g.Rules().Len())
+	return proxy.Serve(cmd.Context(), listeners)
+}
+
+func (f *proxyFlags) gatewayConfig(cmd *cobra.Command, logger *slog.Logger) (gateway.Config, error) {
+	config := gateway.Config{RewriteHost: f.rewriteHost, Timeout: f.timeout, OriginHeader: f.originHeader, Logger: logger}
+	switch {
+	case f.upstream == "" && f.routes == "":
+		return config, usagef("give --upstream or --routes")
+	case (f.tlsCert == "") != (f.tlsKey == ""):
+		return config, usagef("--tls-cert and --tls-key go together")
+	case f.timeout < 0 || f.drain < 0:
+		return config, usagef("--timeout and --drain must not be negative")
+	case cmd.Flags().Changed("origin-header") && len(f.trusted) == 0:
+		return config, usagef("--origin-header counts only from --trusted-proxies")
+	}
+	for _, text := range f.trusted {
+		network, err := parseNetwork(strings.TrimSpace(text))
+		if err != nil {
+			return config, usagef("--trusted-proxies: %q is not an address, or a network such as 10.0.0.0/8", text)
+		}
+		config.Trusted = append(config.Trusted, network)
+	}
+	var err error
+	if f.upstream != "" {
+		if config.Upstream, err = gateway.ParseUpstream(f.upstream); err != nil {
+			return config, usagef("--upstream: %w", err)
+		}
+	}
+	if f.upstreamCA != "" {
+		if config.RootCAs, err = gateway.ReadRoots(f.upstreamCA); err != nil {
+			return config, fmt.Errorf("--upstream-ca: %w", err)
+		}
+	}
+	if f.routes != "" {
+		file, err := openInput(cmd, f.routes)
+		if err != nil {
+			return config, err
+		}
+		defer file.Close()
+		if config.Routes, err = gateway.ReadRoutes(file); err != nil {
+			return config, fmt.Errorf("%s: %w", f.routes, err)
+		}
+	}
+	return config, nil
+}
+
+func parseNetwork(text string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return addr.Unmap().Prefix(addr.Unmap().BitLen())
+	}
+	return netip.ParsePrefix(text)
+}
+
+func (f *proxyFlags) openListeners(cmd *cobra.Command, logger *slog.Logger) (l gateway.Listeners, err error) {
+	l.Drain = f.drain
+	if f.tlsCert != "" {
+		if l.TLS, err = gateway.ServerTLS(f.tlsCert, f.tlsKey, logger); err != nil {
+			return l, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+	}
+	if l.Traffic, err = net.Listen("tcp", f.listen); err != nil {
+		return l, fmt.Errorf("--listen: %w", err)
+	}
+	if f.adminListen == "off" || f.adminListen == "" {
+		return l, nil
+	}
+	l.Admin, err = net.Listen("tcp", f.adminListen)
+	// A second proxy on one machine should start without more flags.
+	if err != nil && !cmd.Flags().Changed("admin-listen") {
+		logger.Warn("taking a free port for metrics: set --admin-listen to choose one", "error", err)
+		l.Admin, err = net.Listen("tcp", "127.0.0.1:0")
+	}
+	if err != nil {
+		l.Traffic.Close()
+		return l, fmt.Errorf("--admin-listen: %w", err)
+	}
+	logger.Info("serving metrics", "url", "http://"+l.Admin.Addr().String()+"/metrics")
+	return l, nil
+}

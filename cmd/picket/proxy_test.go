@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/picket/picket/internal/testserver"
+)
+
+// A runningProxy is "picket proxy" on free ports, in front of a service that
+// answers every request.
+type runningProxy struct {
+	t          *testing.T
+	url, admin string
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+func startProxy(t *testing.T, args ...string) *runningProxy {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
+	t.Cleanup(upstream.Close)
+	p := &runningProxy{t: t}
+	args = append([]string{"proxy", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0", "--upstream", upstream.URL}, args...)
+	exited, markExited := context.WithCancel(context.Background())
+	go func() {
+		defer markExited()
+		if status := run(t.Context(), args, nil, io.Discard, p); status != exitDone {
+			t.Errorf("the proxy exited with status %d:\n%s", status, p.logged())
+		}
+	}()
+	t.Cleanup(func() { <-exited.Done() })
+
+	addresses := regexp.MustCompile(`(?s)url=(\S+)/metrics.* listen=(\S+)`)
+	testserver.Eventually(t, "the proxy to start", func() bool { return exited.Err() != nil || addresses.MatchString(p.logged()) })
+	found := addresses.FindStringSubmatch(p.logged())
+	if found == nil {
+		t.FailNow()
+	}
+	p.admin, p.url = found[1], "http://"+found[2]
+	return p
+}
+
+func (p *runningProxy) Write(b []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.Write(b)
+}
+
+func (p *runningProxy) logged() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
+}
+
+func (p *runningProxy) get(url string) (status int, body string) {
+	resp, err := http.Get(url)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return resp.StatusCode, string(text)
+}
+
+func (p *runningProxy) expect(path string, statuses ...int) {
+	p.t.Helper()
+	for i, want := range statuses {
+		if status, body := p.get(p.url + path); status != want {
+			p.t.Errorf("request %d for %s: status %d (%q), want %d", i+1, path, status, body, want)
+		}
+	}
+}
+
+// awaitMetric waits for a line of /metrics that matches pattern.
+func (p *runningProxy) awaitMetric(pattern string) {
+	p.t.Helper()
+	line := regexp.MustCompile("(?m)^" + pattern + "$")
+	testserver.Eventually(p.t, "the metric "+pattern, func() bool {
+		_, metrics := p.get(p.admin + "/metrics")
+		return line.MatchString(metrics)
+	})
+}
+
+func TestProxyFollowsItsRuleFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "rules.yaml")
+	save := func(rule string) {
+		if err := os.WriteFile(file, []byte("version: 1\nflow:\n  - "+rule+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	save(`{resource: "GET /orders/{id}", limit: 2, per: 1h}`)
+	p := startProxy(t, "--rules", file)
+	p.expect("/orders/1", 200, 200, 429)
+	p.expect("/users/7", 200)
+
+	save(`{resource: "GET /orders/{id}", limit: 3, per: 1h}`)
+	p.awaitMetric(`picket_source_loads_total\{.*\} 2`)
+	p.expect("/orders/2", 200, 429)
+
+	save(`{resource: "GET /orders/{id}", limt: 100}`)
+	testserver.Eventually(t, "the log to name the mistake", func() bool { return strings.Contains(p.logged(), "limt") })
+	p.awaitMetric(`picket_source_up\{.*\} 0`)
+	p.expect("/orders/3", 429)
+	p.awaitMetric(`picket_calls_passed_total\{resource="GET /orders/\{id\}"\} 3`)
+	p.awaitMetric(`picket_calls_blocked_total\{check="flow",resource="GET /orders/\{id\}"\} 3`)
+	p.awaitMetric(`picket_calls_passed_total\{resource="GET /users/\{id\}"\} 1`)
+
+	save(`{resource: orders, limit: 0}`)
+	testserver.Eventually(t, "a warning of the rule that matches nothing", func() bool {
+		return strings.Contains(p.logged(), "a rule matches no request")
+	})
+	p.expect("/orders/4", 200)
+}
+
+func TestProxyRefusesToStart(t *testing.T) {
+	missing := filepath.Join(t.TempDir(), "missing")
+	const upstream = "--upstream 127.0.0.1:1 "
+	tests := []struct {
+		args   string
+		status int
+		want   string
+	}{
+		{"", exitUsage, "--upstream or --routes"},
+		{"--upstream ftp://127.0.0.1", exitUsage, "scheme"},
+		{upstream + "--tls-cert MISSING", exitUsage, "--tls-key"},
+		{upstream + "--trusted-proxies 10.0.0.1,10.0.0.0/33", exitUsage, `"10.0.0.0/33"`},
+		{upstream + "--origin-header X-App", exitUsage, "--trusted-proxies"},
+		{upstream + "--timeout -1s", exitUsage, "negative"},
+		{upstream + "--rules MISSING", exitFailed, missing},
+		{upstream + "--upstream-ca MISSING", exitFailed, missing},
+		{upstream + "--tls-cert MISSING --tls-key MISSING", exitFailed, missing},
+		{"--routes MISSING", exitFailed, missing},
+		{upstream + "--listen nowhere", exitFailed, "--listen"},
+		{upstream + "--listen 127.0.0.1:0 --admin-listen nowhere", exitFailed, "--admin-listen"},
+	}
+	for _, tt := range tests {
+		args := strings.Fields("proxy " + tt.args)
+		for i := range args {
+			args[i] = strings.Replace(args[i], "MISSING", missing, 1)
+		}
+		var stderr strings.Builder
+		if status := run(t.Context(), args, nil, io.Discard, &stderr); status != tt.status || !strings.Contains(stderr.String(), tt.want) {
+			t.Errorf("proxy %s: status %d, %q; want %d, %q", tt.args, status, &stderr, tt.status, tt.want)
+		}
+	}
+}

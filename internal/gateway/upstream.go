@@ -1,0 +1,152 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/picket/picket/internal/gateway/forward"
+	"github.com/picket/picket/internal/httpguard"
+	"github.com/picket/picket/internal/route"
+)
+
+// An upstream forwards the requests of one route.
+type upstream struct {
+	Route
+	target url.URL
+	proxy  httputil.ReverseProxy
+	// Upgrades need HTTP/1.1, whatever the others use.
+	requests, upgrades *http.Transport
+
+	logger   *slog.Logger
+	loggedAt atomic.Int64 // Unix second of the last failure logged
+}
+
+func newUpstream(r Route, config Config, buffers *forward.BufferPool) *upstream {
+	timeout := cmp.Or(r.Timeout, config.Timeout)
+	u := &upstream{
+		Route: r, target: *r.Upstream, logger: config.Logger.With("route", r.ID),
+		requests: forward.NewTransport(timeout, config.RootCAs), upgrades: forward.NewTransport(timeout, config.RootCAs),
+	}
+	switch u.target.Scheme {
+	case "https":
+		u.requests.Protocols.SetHTTP2(true)
+		u.requests.IdleConnTimeout = 30 * time.Second // a new connection costs a handshake
+	case "h2c":
+		u.target.Scheme = "http"
+		u.requests.Protocols.SetHTTP1(false)
+		u.requests.Protocols.SetUnencryptedHTTP2(true)
+	}
+	u.proxy = httputil.ReverseProxy{
+		Rewrite: u.rewrite, Transport: u, BufferPool: buffers, ErrorHandler: u.fail,
+		ErrorLog: slog.NewLogLogger(u.logger.Handler(), slog.LevelWarn),
+	}
+	return u
+}
+
+func (u *upstream) closeIdleConnections() {
+	u.requests.CloseIdleConnections()
+	u.upgrades.CloseIdleConnections()
+}
+
+func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		// On a copy: net/http goes by the type of the original's body.
+		body := &clientBody{ReadCloser: r.Body}
+		r = r.WithContext(context.WithValue(r.Context(), clientBodyKey{}, body))
+		r.Body = body
+	}
+	// Keeps net/http from guessing a type that the upstream did not state.
+	w.Header()["Content-Type"] = nil
+	u.proxy.ServeHTTP(w, r)
+}
+
+func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Header["Upgrade"] != nil {
+		return u.upgrades.RoundTrip(r)
+	}
+	return u.requests.RoundTrip(r)
+}
+
+func (u *upstream) rewrite(r *httputil.ProxyRequest) {
+	u.rewritePath(r.Out.URL)
+	r.SetURL(&u.target)
+	r.Out.URL.RawQuery = r.In.URL.RawQuery // httputil drops the pairs that Go cannot parse
+	if !u.RewriteHost {
+		r.Out.Host = r.In.Host
+	}
+	// Any of these that are still on the request came from a trusted proxy.
+	in, out := r.In.Header, r.Out.Header
+	out["X-Forwarded-For"] = in["X-Forwarded-For"]
+	r.SetXForwarded()
+	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values := in[name]; values != nil {
+			out[name] = values
+		}
+	}
+}
+
+// rewritePath leaves a path as it was sent, except for StripPrefix and for dot
+// segments, by which it could leave its route or the upstream's base path.
+func (u *upstream) rewritePath(out *url.URL) {
+	sent := httpguard.SentPath(out)
+	if route.HasDots(sent) {
+		out.Path, out.RawPath = route.Clean(sent), ""
+	}
+	if u.StripPrefix == "" {
+		return
+	}
+	for _, path := range [...]string{out.Path, route.Clean(sent)} {
+		if rest, ok := strings.CutPrefix(path, u.StripPrefix); ok && (rest == "" || rest[0] == '/') {
+			// A RawPath that no longer spells Path is ignored.
+			out.Path, out.RawPath = cmp.Or(rest, "/"), strings.TrimPrefix(out.RawPath, u.StripPrefix)
+			return
+		}
+	}
+}
+
+func (u *upstream) fail(w http.ResponseWriter, r *http.Request, err error) {
+	status := http.StatusBadGateway
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		status = http.StatusGatewayTimeout
+	}
+	if body, ok := r.Context().Value(clientBodyKey{}).(*clientBody); ok && body.broken.Load() {
+		// The client's fault must not open the breaker for everyone.
+		status = http.StatusBadRequest
+		httpguard.Explain(w, context.Canceled)
+	} else if now := time.Now().Unix(); r.Context().Err() == nil && u.loggedAt.Swap(now) != now {
+		u.logger.Warn("the upstream failed", "upstream", u.Upstream, "status", status, "error", err)
+	}
+	http.Error(w, http.StatusText(status), status)
+}
+
+type clientBodyKey struct{}
+
+// clientBody remembers whether reading from the client failed.
+type clientBody struct {
+	io.ReadCloser
+	ended  bool
+	broken atomic.Bool
+}
+
+func (b *clientBody) Read(p []byte) (int, error) {
+	// The transport reads once more after the end. By then a quick answer may have
+	// made the server close the body, and the error would cut that answer off.
+	if b.ended {
+		return 0, io.EOF
+	}
+	n, err := b.ReadCloser.Read(p)
+	if b.ended = err == io.EOF; err != nil && !b.ended {
+		b.broken.Store(true)
+	}
+	return n, err
+}
