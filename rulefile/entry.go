@@ -180,6 +180,9 @@ func whole(threshold float64) int { return int(min(threshold, maxExact, math.Max
 // accepted in place of the numbers; an empty one leaves a gap.
 func (e *entry) choice(name string, absent int, names ...string) int {
 	return read(e, name, absent, func(n *node) (int, error) {
+		if n.kind == stringNode && n.text == "" {
+			return absent, nil // as a Kubernetes resource writes an unset enum
+		}
 		code, err := n.asInt()
 		if err != nil {
 			code = int64(slices.IndexFunc(names, field{key: n.text}.is))

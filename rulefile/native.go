@@ -83,6 +83,9 @@ func (p *parser) native(root *node) *Error {
 				if err := p.reject(fault); err != nil {
 					return err
 				}
+			} else if o := n.find("origin"); o != nil && (o.value.text == javaAnyOrigin || o.value.text == javaOtherOrigins) {
+				p.warn(Warning{o.line, ruleLabel(f.key, i, n), o.key,
+					"is the one caller with that name: leave it out for all callers, or set otherOrigins for the rest"})
 			}
 		}
 	}

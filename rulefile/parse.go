@@ -14,6 +14,8 @@
 // [MarshalYAML], [MarshalJSON] and [MarshalJava] write rules out again.
 package rulefile
 
+//go:generate go test -run TestSchemaIsCurrent -update
+
 import (
 	"fmt"
 

@@ -143,9 +143,6 @@ func (n *node) asFloat() (float64, error) {
 	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
 		return 0, n.mustBe("a number")
 	}
-	if f == 0 {
-		return 0, nil // also for -0
-	}
 	return f, nil
 }
 
