@@ -24,6 +24,8 @@ type anchored struct {
 	size, height int
 }
 
+// readYAML uses yaml/v3 because goccy/go-yaml takes time quadratic in the number
+// of an object's keys: 1.2 s for 20,000, against 18 ms.
 func readYAML(text []byte) ([]*node, *Error) {
 	r := yamlReader{anchors: map[*yaml.Node]anchored{}}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
