@@ -12,6 +12,7 @@ func commands() []*cobra.Command {
 		demoCommand(),
 		consoleCommand(),
 		proxyCommand(),
+		replayCommand(),
 		rulesCommand(),
 	}
 }

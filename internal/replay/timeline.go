@@ -1,0 +1,122 @@
+// Package replay runs recorded traffic through a real Guard on a virtual clock.
+//
+// A [Timeline] is the clock and the calls in flight, whatever the recording's
+// format. [Trace] replays the JSON Lines traces that docs/traces.md describes.
+package replay
+
+import (
+	"container/heap"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/picket/picket"
+)
+
+// A Timeline drives a Guard through time that moves only when told to. One
+// goroutine uses it.
+type Timeline struct {
+	// Guard reads the Timeline's clock.
+	Guard *picket.Guard
+
+	clock clock
+	exits exitQueue
+	calls uint64
+}
+
+// NewTimeline returns a Timeline at start, with a Guard made from config and the
+// virtual clock. The caller closes that Guard.
+func NewTimeline(start time.Time, config picket.Config) (*Timeline, error) {
+	t := new(Timeline)
+	t.clock.now.Store(start.UnixNano())
+	config.Clock = &t.clock
+	var err error
+	if t.Guard, err = picket.New(config); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Advance moves the clock to a later time. The calls that end by then exit, each
+// with the clock at its own end. An earlier time leaves the clock where it is.
+func (t *Timeline) Advance(to time.Time) {
+	end := max(to.UnixNano(), t.clock.now.Load())
+	for len(t.exits) > 0 && t.exits[0].due <= end {
+		next := heap.Pop(&t.exits).(*exit)
+		t.clock.now.Store(next.due)
+		next.entry.Fail(next.err)
+		next.entry.Exit()
+	}
+	t.clock.now.Store(end)
+}
+
+// A Verdict is what the Guard made of a call.
+type Verdict struct {
+	// Block is nil for a call that passed.
+	Block *picket.BlockError
+	// Wait is how long the call was held back, rounded up to milliseconds.
+	Wait  time.Duration
+	Entry picket.Entry
+}
+
+// Call makes a call now. If it passes, it exits with outcome, which may be nil,
+// once the clock has advanced by its wait and its latency. The wait delays no
+// other call. The context must have no deadline, which would be in real time.
+func (t *Timeline) Call(
+	ctx context.Context, resource string, latency time.Duration, outcome error, options ...picket.Option,
+) (Verdict, error) {
+	t.clock.slept = 0
+	entry, err := t.Guard.Enter(ctx, resource, options...)
+	if block, blocked := errors.AsType[*picket.BlockError](err); blocked {
+		return Verdict{Block: block}, nil
+	} else if err != nil {
+		return Verdict{}, err
+	}
+	wait := (t.clock.slept + time.Millisecond - 1).Truncate(time.Millisecond)
+	t.calls++
+	heap.Push(&t.exits, &exit{t.clock.now.Load() + int64(wait+latency), t.calls, entry, outcome})
+	return Verdict{Wait: wait, Entry: entry}, nil
+}
+
+// A clock stands still while a call sleeps, and notes for how long.
+type clock struct {
+	now   atomic.Int64 // nanoseconds since the epoch
+	slept time.Duration
+}
+
+func (c *clock) Now() time.Time { return time.Unix(0, c.now.Load()) }
+
+func (c *clock) Sleep(_ context.Context, d time.Duration) error {
+	c.slept += d
+	return nil
+}
+
+type exit struct {
+	due   int64
+	call  uint64
+	entry picket.Entry
+	err   error
+}
+
+// An exitQueue is a heap. Of two calls that end together the later one exits
+// first, so that a child precedes its parent.
+type exitQueue []*exit
+
+func (q exitQueue) Len() int      { return len(q) }
+func (q exitQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
+func (q *exitQueue) Push(x any)   { *q = append(*q, x.(*exit)) }
+
+func (q exitQueue) Less(i, j int) bool {
+	if q[i].due != q[j].due {
+		return q[i].due < q[j].due
+	}
+	return q[i].call > q[j].call
+}
+
+func (q *exitQueue) Pop() any {
+	last := len(*q) - 1
+	next := (*q)[last]
+	(*q)[last], *q = nil, (*q)[:last]
+	return next
+}
