@@ -1,0 +1,45 @@
+// The address after "#" says what is shown, so every view can be bookmarked and
+// shared, and the server needs to know none of them.
+
+import { redraw } from "./dom.js";
+
+// route returns the path's segments and the query.
+export function route() {
+  const [path, ...query] = location.hash.slice(1).split("?");
+  return {
+    path: path.split("/").filter(Boolean).map(decode),
+    query: Object.fromEntries(new URLSearchParams(query.join("?"))),
+  };
+}
+
+function decode(segment) {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
+}
+
+// queryString leaves out empty values.
+export function queryString(query = {}) {
+  const text = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== "")).toString();
+  return text && `?${text}`;
+}
+
+export function href(path, query) {
+  return `#/${path.map(encodeURIComponent).join("/")}${queryString(query)}`;
+}
+
+// appHref links to a page of an application, for the same instance and time range.
+export function appHref(app, page, query) {
+  const now = route();
+  const { instance, range } = now.path[1] === app ? now.query : {};
+  return href(["apps", app, page], { instance, range, ...query });
+}
+
+// setQuery changes the view without adding to the browser's history.
+export function setQuery(changes) {
+  const { path, query } = route();
+  history.replaceState(null, "", href(path, { ...query, ...changes }));
+  redraw();
+}

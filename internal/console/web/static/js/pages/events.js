@@ -1,0 +1,55 @@
+// What happened in an application, newest first.
+
+import { h } from "../core/dom.js";
+import { clock, dateTime } from "../core/format.js";
+import { t } from "../core/i18n.js";
+import { now } from "../core/live.js";
+import { route, setQuery } from "../core/route.js";
+import { select } from "../ui/field.js";
+import { card, empty, loaded, name, olderPages, pageHead } from "../ui/parts.js";
+import { reading, resourceLink } from "../ui/traffic.js";
+
+const KINDS = ["revision", "force", "block", "breaker", "rules", "instance"];
+
+export function eventsPage(app) {
+  const { kind = "", before } = route().query;
+  const options = [["", t("events.all")], ...KINDS.map((key) => [key, t(`events.${key}`)])];
+  return [
+    pageHead(t("page.events"), t("events.about"), select(options, kind, (value) => setQuery({ kind: value, before: null }), { "aria-label": t("events.kind") })),
+    card(null, loaded(reading(app, "events", { kind, before }), ({ events, more }) => [eventList(app, events), olderPages(more && events.at(-1).id)])),
+  ];
+}
+
+export function eventList(app, events) {
+  if (events.length === 0) return empty(t("events.none"));
+  const today = new Date(now()).toDateString();
+  return h("ol.events", events.map((event) => {
+    const [tone, text, detail] = tell(event);
+    return h("li", { key: event.id },
+      h("time", { datetime: event.time, title: dateTime(event.time) }, (new Date(event.time).toDateString() === today ? clock : dateTime)(event.time)),
+      h("span.dot", { class: tone }),
+      h("div", event.resource && [resourceLink(app, event.resource), " "], h("span", text), detail && [" ", h("span.muted", name(detail))]),
+      event.instance && h("span.muted.optional", name(event.instance)));
+  }));
+}
+
+// tell returns an event's tone, its sentence and a detail.
+function tell(event) {
+  const { kind, to, shadow, message, rule } = event;
+  switch (kind) {
+    case "revision":
+      return ["info", t("event.revision", event), message];
+    case "force":
+      return [to === "released" ? "info" : "warn", t(`event.force.${to}`, event)];
+    case "block":
+      return shadow ? ["shadow", t("event.wouldBlock"), rule] : ["bad", t("event.block"), rule];
+    case "breaker":
+      return [shadow ? "shadow" : { open: "bad", halfOpen: "warn", closed: "good" }[to], t(`event.breaker.${to}`) + (shadow ? t("event.inShadow") : ""), rule];
+    case "rules":
+      return message ? ["bad", t("event.rulesFailed", event), message] : [null, t("event.rules", event)];
+    case "instance":
+      return [to === "live" ? "good" : "warn", t(`event.instance.${to}`, event)];
+    default:
+      return [null, kind, message];
+  }
+}

@@ -1,0 +1,74 @@
+// The processes of an application, and the revision that each has.
+
+import { appPath, isAdmin, send } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { t } from "../core/i18n.js";
+import { live } from "../core/live.js";
+import { appHref } from "../core/route.js";
+import { confirmDialog } from "../ui/dialog.js";
+import { badge, button, card, loaded, name, pageHead, when } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+import { trafficColumns } from "../ui/traffic.js";
+import { linkSteps } from "./link.js";
+
+const NOTABLE_SKEW = 5;
+
+export function instancesPage(app) {
+  const feed = live(appPath(app, "instances"));
+  const removable = isAdmin() && feed.data?.instances.every((instance) => !instance.live);
+  return [
+    pageHead(t("page.instances"), t("instances.about"), removable && button(t("app.remove"), () => removeApp(app), { "data-action": "remove-app" })),
+    loaded(feed, ({ instances, revision }) => (instances.length ? card(null, list(app, instances, revision)) : linkSteps(app))),
+  ];
+}
+
+function list(app, instances, current) {
+  return table({
+    id: "instances",
+    rows: instances,
+    key: (instance) => instance.name,
+    columns: [
+      { label: t("instance"), class: "lead", cell: (instance) => identity(app, instance) },
+      { label: t("status"), cell: (instance) => h("div.badges", state(instance), revision(instance, current)) },
+      { label: t("instances.started"), optional: true, cell: (instance) => when(instance.startedAt) },
+      { label: t("page.resources"), numeric: true, optional: true, cell: (instance) => instance.resources },
+      ...trafficColumns("passed", "blocked", "failed", "p99").map((column) => ({ ...column, optional: true })),
+    ],
+  });
+}
+
+function identity(app, { name: instance, version, refused, sources, warnings, clockSkew }) {
+  const troubles = [
+    refused && t("instances.refused", refused),
+    ...sources.filter((source) => source.error && source.error !== refused?.error).map((source) => t("rules.sourceFailed", source)),
+    ...warnings,
+  ];
+  return [
+    h("a", { href: appHref(app, "overview", { instance }) }, name(instance)),
+    version && h("div.sub", name(version)),
+    Math.abs(clockSkew) >= NOTABLE_SKEW && h("div.sub", t("instances.skew", { seconds: Math.abs(clockSkew) })),
+    troubles.map((text) => text && h("div.sub.failed", text)),
+  ];
+}
+
+function state({ live, enabled, lastSeen }) {
+  if (!live) return badge([t("instances.dead"), " ", when(lastSeen)], "warn");
+  return enabled ? badge(t("instances.live"), "good") : badge(t("instances.disabled"), "bad");
+}
+
+function revision(instance, current) {
+  const behind = instance.live && instance.revision !== current;
+  return current > 0 && badge(t(behind ? "instances.behind" : "revision.short", instance), behind && "warn");
+}
+
+function removeApp(app) {
+  confirmDialog({
+    title: t("app.remove"),
+    text: t("app.removeText", { app }),
+    label: t("app.remove"),
+    async run() {
+      await send("DELETE", appPath(app));
+      location.hash = "#/";
+    },
+  });
+}

@@ -1,0 +1,90 @@
+// One resource: its traffic, rules, breakers, callers, hot keys and slot chain.
+
+import { h } from "../core/dom.js";
+import { t } from "../core/i18n.js";
+import { route } from "../core/route.js";
+import { addRuleButton } from "../rules/actions.js";
+import { blockers, ruleTable } from "../rules/list.js";
+import { icon } from "../ui/icon.js";
+import { card, empty, loaded, name, notice, pageHead } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+import { breakerBadge, charts, figure, rangePicker, reading, tiles, trafficColumns } from "../ui/traffic.js";
+import { breakerList, forceButtons } from "./breakers.js";
+
+export function resourcePage(app) {
+  const resource = route().query.name;
+  return loaded(reading(app, "resource", { resource }), (data) => [
+    pageHead(name(data.name), h("span.badges", data.instances > 0 && facts(data), breakerBadge(data), blockers(data.blocking)), rangePicker(), addRuleButton(app, { resource })),
+    data.instances > 0 ? tiles(data.traffic) : notice("info", t("resource.unseen")),
+    charts(app, resource),
+    card(t("page.rules"), data.rules.length ? ruleTable(app, data.rules, { withTarget: false }) : empty(t("resource.noRules"), t("resource.noRulesText"))),
+    h("div.columns",
+      card(t("resource.callers"), callers(app, data)),
+      card(t("resource.hotKeys"), hotKeys(data), data.hotKeys.length > 0 && h("span.muted", t("resource.hotKeysSpan"))),
+      card(t("breakers"), data.breakers.length ? breakerList(data.breakers) : empty(t("resource.noBreaker"), t("resource.noBreakerText")),
+        forceButtons(app, resource, { forced: data.forced, closable: data.breakers.length > 0 })),
+      data.chains.length > 0 && card(t("resource.chain"), data.chains.map((c) => chain(c, data))),
+      data.adaptive.length > 0 && card(t("kind.adaptive"), adaptive(data))),
+  ]);
+}
+
+function facts({ kind, inbound, instances }) {
+  return h("span", [kind, t(inbound ? "resource.inbound" : "resource.outbound"), t("count.instances", { n: instances })].join(" · "));
+}
+
+function callers(app, { name: resource, callers }) {
+  if (callers.length === 0) return empty(t("resource.noCallers"), t("resource.noCallersText"));
+  return table({
+    id: "callers",
+    rows: callers,
+    ranked: true,
+    key: (caller) => caller.name,
+    columns: [
+      { label: t("field.origin"), class: "lead", cell: (caller) => name(caller.name) },
+      ...trafficColumns("passed", "blocked", "failed"),
+      { hiddenLabel: t("actions"), class: "buttons", optional: true, cell: (caller) => addRuleButton(app, { resource, origin: caller.name }, { class: "small quiet" }) },
+    ],
+  });
+}
+
+function hotKeys({ hotKeys }) {
+  if (hotKeys.length === 0) return empty(t("resource.noHotKeys"), t("resource.noHotKeysText"));
+  const manyRules = hotKeys.some((key) => key.rule !== hotKeys[0].rule);
+  return table({
+    id: "hot-keys",
+    rows: hotKeys,
+    ranked: true,
+    key: (key) => JSON.stringify([key.rule, key.value]),
+    columns: [
+      { label: t("resource.key"), class: "lead", cell: (key) => [name(key.value), manyRules && h("div.sub", name(key.rule))] },
+      { label: t("resource.tried"), numeric: true, cell: (key) => figure(key.tried) },
+      { label: t("series.blocked"), numeric: true, cell: (key) => figure(key.blocked, "blocked") },
+    ],
+  });
+}
+
+function adaptive({ adaptive }) {
+  const count = (key, label) => ({ label, numeric: true, cell: (limit) => figure(limit[key]) });
+  return table({
+    id: "adaptive",
+    rows: adaptive,
+    key: (limit) => limit.rule,
+    columns: [
+      { label: t("rule"), class: "lead", cell: (limit) => name(limit.rule) },
+      count("limit", t("field.limit")),
+      count("inFlight", t("traffic.concurrency")),
+      count("queued", t("resource.queued")),
+    ],
+  });
+}
+
+// The slot in which each kind of rule is checked.
+const SLOTS = { hotKeys: "hotKey", concurrency: "flow", breakers: "breaker", defaultBreakers: "breaker" };
+
+function chain({ slots, instances }, { chains, blocking }) {
+  const refusing = blocking.filter((by) => !by.shadow).map((by) => (by.kind === "custom" ? by.rule : SLOTS[by.kind] ?? by.kind));
+  return h("div.card-body",
+    h("ol.chain", slots.map((slot, i) =>
+      h("li", i > 0 && icon("chevron"), h("span.slot", { class: refusing.includes(slot) && "bad" }, refusing.includes(slot) && icon("block"), name(slot))))),
+    h("p.hint", chains.length > 1 ? t("count.instances", { n: instances }) : t("resource.chainText")));
+}

@@ -1,0 +1,101 @@
+// What an editor can do to one rule.
+
+import { appPath, canEdit, get, send } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { t } from "../core/i18n.js";
+import { attempt, openDialog } from "../ui/dialog.js";
+import { Form } from "../ui/field.js";
+import { icon } from "../ui/icon.js";
+import { badge, button } from "../ui/parts.js";
+import { loadRules, rebase } from "./document.js";
+import { fromDraft, toDraft } from "./draft.js";
+import { ruleForm, showProblems } from "./form.js";
+import { KINDS, namesResource } from "./kinds.js";
+import { proposeDocument, review } from "./review.js";
+
+// proposeEdit previews edit(rules) on the latest revision.
+async function proposeEdit(app, edit) {
+  for (;;) {
+    const rules = await loadRules(app);
+    const proposal = await proposeDocument(app, { json: edit(rules).document });
+    if (proposal.comparison.base === rules.revision) return proposal;
+  }
+}
+
+export function addRuleButton(app, preset = {}, props = { class: "primary" }) {
+  return canEdit() && button([icon("plus"), h("span", t("rule.add"))], () => chooseKind(app, preset), props);
+}
+
+// A preset holds the resource, and perhaps the origin or entrance, to start from.
+function chooseKind(app, preset) {
+  const fits = (kind) => Object.keys(preset).every((key) => key === "entrance" || KINDS[kind].some((field) => field.name === key));
+  const choose = (dialog, kind) => {
+    dialog.close();
+    const start = Object.fromEntries(Object.entries(preset).filter(([key]) => KINDS[kind].some((field) => field.name === key)));
+    return attempt(() => openForm(app, kind, null, start));
+  };
+  openDialog((dialog) => ({
+    title: preset.resource ? t("rule.addTo", preset) : t("rule.add"),
+    body: h("div.kinds", Object.keys(KINDS).filter(fits).map((kind, i) =>
+      button([h("strong", t(`kind.${kind}`)), h("span", t(`about.${kind}`))], () => choose(dialog, kind), { "data-kind": kind, "data-autofocus": i === 0 }))),
+  }));
+}
+
+async function openForm(app, kind, id, preset) {
+  const [rules, { resources }] = await Promise.all([loadRules(app), namesResource(kind) ? get(appPath(app, "resources"), { limit: 1000 }) : { resources: [] }]);
+  const original = rules.find(kind, id);
+  if (id && !original) throw new Error(t("rule.gone"));
+  const start = original ?? preset;
+  const form = new Form("rule", toDraft(kind, start));
+
+  async function submit(dialog) {
+    const { rule, errors } = fromDraft(kind, form.values, start);
+    if (form.reject(errors)) return;
+    let place;
+    const edit = (latest) => (place = latest.replace(kind, id, original ? rebase(original, rule, latest.find(kind, id)) : rule));
+    try {
+      await review(app, { since: rules.revision, parent: dialog, prepare: () => proposeEdit(app, edit) });
+    } catch (error) {
+      if (!showProblems(form, kind, place?.index, error.problems)) throw error;
+    }
+  }
+
+  openDialog((dialog) => ({
+    title: t(original ? "rule.editTitle" : "rule.newTitle", { kind: t(`kind.${kind}`) }),
+    body: ruleForm(form, kind, start, resources),
+    action: { label: t("review.open"), run: () => submit(dialog) },
+  }), { dirty: () => form.touched });
+}
+
+function changeRule(app, { kind, id }, title, change) {
+  const edit = (rules) => {
+    const rule = rules.find(kind, id);
+    if (!rule) throw new Error(t("rule.gone"));
+    return rules.replace(kind, id, change(rule));
+  };
+  return attempt(() => review(app, { title, prepare: () => proposeEdit(app, edit) }));
+}
+
+// ruleActions draws the buttons for a rule's status, or says where it is kept.
+export function ruleActions(app, status, { removable = true } = {}) {
+  if (!status.editable) return badge([icon("lock"), t("rule.readOnly")], null, t("rule.keptIn", status));
+  if (!canEdit()) return null;
+  const { shadow } = status.rule;
+  const action = (key, run, props) => button(t(`rule.${key}`), run, { class: "small", "data-action": key, ...props });
+  const setShadow = () => changeRule(app, status, t(shadow ? "rule.enforceTitle" : "rule.toShadowTitle"), (rule) => ({ ...rule, shadow: !shadow || undefined }));
+  return h("div.actions",
+    status.kind !== "apiGroups" && action(shadow ? "enforce" : "toShadow", setShadow, { title: !shadow && t("hint.shadow") }),
+    action("edit", () => attempt(() => openForm(app, status.kind, status.id))),
+    removable && action("remove", () => changeRule(app, status, t("rule.removeTitle"), () => null), { class: "small quiet" }));
+}
+
+export function rollBack(app, revision, since) {
+  async function prepare() {
+    const base = (await get(appPath(app))).revision;
+    return {
+      comparison: await get(appPath(app, `revisions/${revision}`), { base }),
+      save: (comment) => send("POST", appPath(app, `revisions/${revision}/rollback`), { query: { comment }, revision: base }),
+    };
+  }
+  return attempt(() => review(app, { title: t("history.rollBackTitle", { revision }), since, replacesAll: true, prepare }));
+}

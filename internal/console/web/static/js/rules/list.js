@@ -1,0 +1,60 @@
+// A table of rules with what each is doing.
+
+import { h } from "../core/dom.js";
+import { number } from "../core/format.js";
+import { t } from "../core/i18n.js";
+import { badge, name } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+import { figure, resourceLink } from "../ui/traffic.js";
+import { ruleActions } from "./actions.js";
+import { describe, targetOf } from "./describe.js";
+
+export function ruleTable(app, rules, { withTarget = true } = {}) {
+  return table({
+    id: "rules",
+    rows: rules,
+    key: ({ source, kind, id }) => JSON.stringify([source, kind, id]),
+    columns: [
+      withTarget && { label: t("resource"), class: "lead", cell: (status) => target(app, status) },
+      { label: t("rule"), class: withTarget ? "text" : "lead", cell: summary },
+      { label: t("status"), cell: state },
+      { label: t("rule.total"), numeric: true, optional: true, cell: total },
+      { hiddenLabel: t("actions"), class: "buttons", cell: (status) => ruleActions(app, status) },
+    ].filter(Boolean),
+    stacked: true,
+  });
+}
+
+export function target(app, { kind, rule }) {
+  return targetOf(kind, rule) ?? (rule.regex ? [name(rule.resource), " ", badge(t("rule.pattern"))] : resourceLink(app, rule.resource ?? rule.name));
+}
+
+export function summary(status) {
+  return [
+    h("div", describe(status.kind, status.rule)),
+    h("div.sub", t(`kind.${status.kind}`), " · ", name(status.id), !status.editable && [" · ", t("rule.keptIn", status)]),
+    status.warning && h("div.sub.failed", status.warning),
+  ];
+}
+
+function state({ kind, rule, instances, matched, rate }) {
+  if (rule.shadow) return badge(rate > 0 ? t("rule.wouldBlock", { rate: number(rate) }) : t("rule.shadow"), "shadow", t("hint.shadow"));
+  if (kind === "apiGroups") return null;
+  if (rate > 0) return badge(t("rule.blocking", { rate: number(rate) }), "bad");
+  if (instances === 0) return badge(t("rule.waiting"));
+  return matched ? badge(t("rule.inForce"), "good") : badge(t("rule.unmatched"), "warn", t("rule.unmatchedHint"));
+}
+
+function total({ rule, blocked, delayed, wouldBlock, wouldDelay }) {
+  const held = rule.shadow ? wouldDelay : delayed;
+  return [
+    rule.shadow ? h("span.muted", t("rule.would", { n: number(wouldBlock) })) : figure(blocked),
+    held > 0 && h("div.sub", t(rule.shadow ? "rule.wouldDelay" : "rule.delayed", { n: number(held) })),
+  ];
+}
+
+// blockers names the rules that refuse a resource's calls now.
+export function blockers(blocking) {
+  return blocking.filter(({ rule, kind }) => rule || kind === "custom").slice(0, 2).map(({ rule, kind, rate, shadow }) =>
+    badge(t(shadow ? "blocker.shadow" : "blocker", { kind: t(`kind.${kind}`), rate: number(rate) }), shadow ? "shadow" : "bad", rule));
+}

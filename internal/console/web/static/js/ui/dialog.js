@@ -1,0 +1,108 @@
+// Modal dialogs. Their state lives outside the page's data, so neither a refresh
+// nor signing in again loses what was typed.
+
+import { afterRedraw, h, redraw } from "../core/dom.js";
+import { t } from "../core/i18n.js";
+import { icon } from "./icon.js";
+import { button, errorNotice } from "./parts.js";
+
+let stack = [];
+let lastKey = 0;
+
+// openDialog shows view(dialog), which returns {title, body, action}. The action
+// is {label, run, danger, disabled}; what run throws is shown in the dialog.
+// While dirty() is true, Escape and leaving the page ask before discarding.
+export function openDialog(view, { size, dirty = () => false } = {}) {
+  const opener = document.activeElement;
+  const dialog = {
+    key: ++lastKey,
+    view,
+    size,
+    dirty,
+    close() {
+      // Dialogs above this one were opened from it.
+      if (stack.includes(dialog)) stack = stack.slice(0, stack.indexOf(dialog));
+      afterRedraw(() => (opener.isConnected ? opener : document.querySelector("main"))?.focus({ preventScroll: true }));
+    },
+  };
+  stack.push(dialog);
+  redraw();
+  return dialog;
+}
+
+export function confirmDialog({ title, text, label, danger = true, run }) {
+  openDialog((dialog) => ({
+    title,
+    body: h("p", text),
+    action: { label, danger, run: () => Promise.resolve(run()).then(dialog.close) },
+  }), { size: "small" });
+}
+
+export const hasUnsavedInput = () => stack.some((dialog) => dialog.dirty());
+
+export function closeUnusedDialogs() {
+  if (!hasUnsavedInput()) stack = [];
+}
+
+// attempt runs an action that has no dialog of its own to report a failure in.
+export async function attempt(run) {
+  try {
+    await run();
+  } catch (error) {
+    openDialog(() => ({ title: t("error.title"), body: errorNotice(error) }), { size: "small" });
+  }
+}
+
+export const dialogs = () => stack.map(frame);
+
+function frame(dialog) {
+  const { title, body, action, cancel } = dialog.view(dialog);
+  const titleID = `dialog-title-${dialog.key}`;
+  return h("dialog", {
+      key: dialog.key,
+      class: dialog.size,
+      "aria-labelledby": titleID,
+      created: show,
+      oncancel: (event) => escape(event, dialog),
+      // Browsers let a second Escape through whatever the page says.
+      onclose: (event) => stack.includes(dialog) && event.target.isConnected && event.target.showModal(),
+    },
+    h("form", { novalidate: true, onsubmit: () => submit(dialog, action) },
+      h("header",
+        h("h2", { id: titleID }, title),
+        button(icon("close"), () => dismiss(dialog), { class: "quiet square", "aria-label": t("action.close") })),
+      h("div.dialog-body", body),
+      dialog.error && h("div.dialog-error", errorNotice(dialog.error)),
+      h("footer",
+        button(cancel ?? t(action ? "action.cancel" : "action.close"), dialog.close),
+        action && h("button", { type: "submit", class: action.danger ? "danger" : "primary", disabled: action.disabled, "aria-busy": !!dialog.busy }, action.label))));
+}
+
+function show(element) {
+  element.showModal();
+  const first = (selector) => element.querySelector(selector);
+  (first("[data-autofocus]") ?? first(".dialog-body :is(input, select, textarea)") ?? first("footer button")).focus({ preventScroll: true });
+}
+
+function escape(event, dialog) {
+  // A file chooser's own cancel event bubbles up to here.
+  if (event.target !== event.currentTarget) return;
+  event.preventDefault();
+  dismiss(dialog);
+}
+
+function dismiss(dialog) {
+  if (!dialog.dirty()) dialog.close();
+  else confirmDialog({ title: t("discard.title"), text: t("discard.text"), label: t("discard.action"), run: dialog.close });
+}
+
+async function submit(dialog, action) {
+  if (dialog.busy || !action) return;
+  Object.assign(dialog, { busy: true, error: null });
+  try {
+    await action.run();
+  } catch (error) {
+    dialog.error = error;
+  }
+  dialog.busy = false;
+}
