@@ -72,13 +72,10 @@ func (f *consoleFlags) base(address string) string {
 	if f.url != "" {
 		return strings.TrimSuffix(f.url, "/")
 	}
-	if host, port, err := net.SplitHostPort(address); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		address = net.JoinHostPort("localhost", port)
-	}
 	if f.tlsCert != "" {
-		return "https://" + address
+		return strings.Replace(console.LocalURL(address), "http", "https", 1)
 	}
-	return "http://" + address
+	return console.LocalURL(address)
 }
 
 func (f *consoleFlags) serve(cmd *cobra.Command) (err error) {

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"time"
 
@@ -9,19 +11,23 @@ import (
 	"golang.org/x/term"
 
 	"github.com/picket/picket"
+	"github.com/picket/picket/internal/console"
 	"github.com/picket/picket/internal/demo"
 )
 
 func demoCommand() *cobra.Command {
 	var config demo.Config
 	var asJSON bool
+	var address string
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a sample shop being protected under real HTTP load",
 		Long: "Starts a small shop on loopback and drives it through calm, a spike, a greedy user,\n" +
-			"an outage and the recovery, showing the live call tree. Nothing is written to disk.",
+			"an outage and the recovery, showing the live call tree. It also serves the console and\n" +
+			"prints a link that signs in: change a rule there and watch the traffic follow.\n" +
+			"Nothing is written to disk.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.For < 0 {
 				return usagef("--for must not be negative")
 			}
@@ -35,13 +41,24 @@ func demoCommand() *cobra.Command {
 					_, rows, _ := term.GetSize(int(f.Fd()))
 					return rows
 				}
+				// Someone is watching, and needs time to try the console.
+				if !asJSON && !cmd.Flags().Changed("for") {
+					config.For = 0
+				}
 			}
 
-			g, err := picket.New(picket.Config{Rules: demo.Rules(config.For)})
+			g, err := picket.New(picket.Config{})
 			if err != nil {
 				return err
 			}
 			defer g.Close()
+			// An interrupt ends the run with its summary, also if it comes this early.
+			page, err := console.Embed(context.WithoutCancel(cmd.Context()), address, "shop", demo.Rules(config.For), g)
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, page.Close()) }()
+			config.Note = "Console: " + page.Link
 
 			totals, err := demo.Run(cmd.Context(), g, config)
 			if err != nil || !asJSON {
@@ -50,7 +67,8 @@ func demoCommand() *cobra.Command {
 			return json.NewEncoder(cmd.OutOrStdout()).Encode(totals)
 		},
 	}
-	cmd.Flags().DurationVar(&config.For, "for", 20*time.Second, "length of the run; 0 repeats the story until Ctrl-C")
+	cmd.Flags().DurationVar(&config.For, "for", 20*time.Second, "length of the run; 0 repeats the story until Ctrl-C, as a terminal does without this flag")
+	cmd.Flags().StringVar(&address, "console-listen", "127.0.0.1:0", "the `address` of the console")
 	cmd.Flags().BoolVar(&asJSON, "json", false, `end with {"passed":N,"blocked":N}, and show the rest on standard error`)
 	return cmd
 }

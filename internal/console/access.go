@@ -54,7 +54,7 @@ func (c *Console) createUser(r *request) (any, error) {
 	if err := cmp.Or(checkName("name", body.Name), checkUserRole(body.Role)); err != nil {
 		return nil, err
 	}
-	err := c.store.AddUser(r.ctx, body.Name, body.Role, time.Now())
+	err := c.store.AddUser(r.ctx, store.User{Name: body.Name, Role: body.Role, CreatedAt: time.Now()})
 	if errors.Is(err, store.ErrExists) {
 		return nil, errConflict.say("There is a user %q already.", body.Name)
 	} else if c.logged(r, err, "added a user", "user", body.Name, "role", body.Role) != nil {

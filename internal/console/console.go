@@ -172,7 +172,8 @@ func SignInLink(ctx context.Context, dir, user string) (string, error) {
 }
 
 func adminLink(ctx context.Context, s *store.Store, user string) (string, error) {
-	if err := s.AddUser(ctx, user, store.Admin, time.Now()); err != nil && !errors.Is(err, store.ErrExists) {
+	err := s.AddUser(ctx, store.User{Name: user, Role: store.Admin, CreatedAt: time.Now()})
+	if err != nil && !errors.Is(err, store.ErrExists) {
 		return "", err
 	}
 	secret, err := s.NewLink(ctx, user, time.Now())

@@ -77,6 +77,7 @@ type instance struct {
 	revision          int64
 	refused           *wire.Refusal
 	shedAt, twinAt    time.Time
+	catalogShed       bool
 
 	seconds                 []wire.Second // on the console's clock, oldest first
 	detail                  *wire.Detail
@@ -131,6 +132,9 @@ func (f *Fleet) Report(appName string, r *wire.Report, now time.Time) (wire.Repl
 		f.queue(a, store.Event{Kind: store.EventInstance, Time: now, Instance: in.name, To: "live"})
 	}
 	reply := wire.Reply{Resend: isNew || in.dead}
+	if in.catalogShed && now.Sub(in.shedAt) > warnFor {
+		reply.Resend, in.catalogShed = true, false
+	}
 	in.version, in.started, in.lastSeen, in.dead = wire.Clip(r.Version), r.Started, now, false
 	if in.revision, in.refused = r.Revision, r.Refused; in.refused != nil {
 		in.refused.Error = wire.Clip(in.refused.Error)
@@ -224,7 +228,7 @@ func (f *Fleet) shed(now time.Time) {
 			case largest.detailSize:
 				largest.detail, largest.detailSize = nil, 0
 			default:
-				largest.catalog, largest.catalogSize = nil, 0
+				largest.catalog, largest.catalogSize, largest.catalogShed = nil, 0, true
 			}
 		})
 	}

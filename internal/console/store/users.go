@@ -80,10 +80,11 @@ func (s *Store) User(ctx context.Context, name string) (User, error) {
 	return queryOne(ctx, s.main.readers, scanUser, `SELECT `+userColumns+` FROM users WHERE name = $1`, name)
 }
 
-// AddUser adds a user without a password, or returns [ErrExists].
-func (s *Store) AddUser(ctx context.Context, name string, role Role, now time.Time) error {
+// AddUser adds a user, or returns [ErrExists].
+func (s *Store) AddUser(ctx context.Context, u User) error {
 	return change(ctx, s.main.writer, ErrExists,
-		`INSERT INTO users (name, role, password, created_at) VALUES ($1, $2, '', $3) ON CONFLICT DO NOTHING`, name, role, now.UnixMilli())
+		`INSERT INTO users (name, role, password, created_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+		u.Name, u.Role, u.Password, u.CreatedAt.UnixMilli())
 }
 
 // SetRole changes a user's role.
