@@ -1,0 +1,122 @@
+// Package picketecho4 protects an echo v4 server with a Picket Guard. It behaves as
+// package pickethttp does. Package picketecho is for echo v5.
+//
+// Each route is an inbound resource, such as "GET /orders/:id". Rules may also
+// call it "GET:/orders/:id" or "/orders/:id", or write {id} for :id, and gateway
+// rules and API groups apply. Calls made under c.Request().Context() are its
+// children.
+package picketecho4
+
+import (
+	"errors"
+	"net/http"
+	"net/netip"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/adapter/internal/naming"
+	"github.com/picket/picket/internal/httpguard"
+)
+
+// Options has the settings of the middleware. The zero value works.
+type Options struct {
+	// Route names a request. It returns a pattern, never the raw path, or "" for
+	// the resource "(unmatched)". Nil means the method and echo's pattern.
+	Route func(echo.Context) string
+	// Origin names the caller, for authority rules and limits by origin. Nil or
+	// "" leaves the origin of a trusted header or of the request's context.
+	Origin func(echo.Context) string
+	// Key gives the value that hot-key rules limit. Nil or "" gives none.
+	Key func(echo.Context) string
+	// Entrance is for requests whose context has none. Empty means "http".
+	Entrance string
+
+	// TrustCaller says whether to believe a request's Picket-Origin and
+	// Picket-Priority headers. Nil believes none.
+	TrustCaller func(*http.Request) bool
+	// TrustedProxies are the peers whose X-Forwarded-For gives the client's
+	// address to gateway rules. Without them it is the peer's own.
+	TrustedProxies []netip.Prefix
+
+	// IsFailure says which statuses are failures. A returned error that names no
+	// status counts as 500. Nil means 500 and above.
+	IsFailure func(status int) bool
+	// OnRefuse answers a request that was not admitted, or whose handler returned
+	// the refusal of a call of its own. Nil means [Refuse].
+	OnRefuse func(echo.Context, error) error
+}
+
+// Middleware puts handlers behind g. Add it with Use: Pre runs before routing.
+func Middleware(g *picket.Guard, opts Options) echo.MiddlewareFunc {
+	gate := httpguard.NewGate(g, httpguard.Config{
+		Entrance: opts.Entrance, TrustCaller: opts.TrustCaller, Proxies: opts.TrustedProxies, IsFailure: opts.IsFailure,
+	})
+	if opts.OnRefuse == nil {
+		opts.OnRefuse = Refuse
+	}
+	if opts.Route == nil {
+		names := naming.New(g)
+		opts.Route = func(c echo.Context) string { return route(names, c) }
+	}
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) (err error) {
+			recorder := new(httpguard.Recorder)
+			if err := gate.Admit(&recorder.Call, c.Request(), naming.Target(c, opts.Route, opts.Origin, opts.Key)); err != nil {
+				return opts.OnRefuse(c, err)
+			}
+			c.SetRequest(recorder.Call.Request())
+			// The recorder is there to end the call when the connection is hijacked.
+			recorder.ResponseWriter, c.Response().Writer = c.Response().Writer, recorder
+			recorder.Call.Run(func() (int, error) {
+				result := next(c)
+				status, open := outcome(c, result)
+				refused := errors.Is(result, picket.ErrBlocked)
+				if err = result; refused && open {
+					err = opts.OnRefuse(c, result)
+				}
+				if refused || httpguard.Failure(status, opts.IsFailure) != nil {
+					return status, result
+				}
+				return status, nil
+			})
+			return err
+		}
+	}
+}
+
+// Refuse returns the error that makes echo answer a refusal: 403 for an authority
+// rule, 503 for a breaker, the system rule or an adaptive limit, and 429 for any
+// other limit. It sets Retry-After where the wait is known.
+func Refuse(c echo.Context, err error) error {
+	status, text := httpguard.Refusal(c.Response().Header(), err)
+	return echo.NewHTTPError(status, text).SetInternal(err)
+}
+
+func route(names *naming.Names, c echo.Context) string {
+	// The router also gives a path to a method that the path does not have.
+	if c.Path() == "" || c.Get(echo.ContextKeyHeaderAllow) != nil {
+		return ""
+	}
+	// A RouteNotFound handler takes whatever method a client makes up.
+	switch method := c.Request().Method; method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
+		return names.Route(method, c.Path())
+	}
+	return names.Route("", c.Path())
+}
+
+// outcome returns the status that the client will get, or 0 for none, and
+// whether it is still open: neither sent nor named by err.
+func outcome(c echo.Context, err error) (status int, open bool) {
+	known, isKnown := errors.AsType[*echo.HTTPError](err)
+	switch {
+	case c.Response().Committed:
+		return c.Response().Status, false
+	case isKnown:
+		return known.Code, false
+	case err != nil:
+		return http.StatusInternalServerError, true
+	}
+	return 0, true
+}

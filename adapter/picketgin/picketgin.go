@@ -1,0 +1,126 @@
+// Package picketgin protects a gin server with a Picket Guard. It behaves as
+// package pickethttp does.
+//
+// Each route is an inbound resource, such as "GET /orders/:id". Rules may also
+// call it "GET:/orders/:id" or "/orders/:id", or write {id} for :id, and gateway
+// rules and API groups apply. Calls made under c.Request.Context() are its
+// children.
+package picketgin
+
+import (
+	"bufio"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/adapter/internal/naming"
+	"github.com/picket/picket/internal/httpguard"
+)
+
+// Options has the settings of the middleware. The zero value works.
+type Options struct {
+	// Route names a request. It returns a pattern, never the raw path, or "" for
+	// the resource "(unmatched)". Nil means the method and gin's pattern.
+	Route func(*gin.Context) string
+	// Origin names the caller, for authority rules and limits by origin. Nil or
+	// "" leaves the origin of a trusted header or of the request's context.
+	Origin func(*gin.Context) string
+	// Key gives the value that hot-key rules limit. Nil or "" gives none.
+	Key func(*gin.Context) string
+	// Entrance is for requests whose context has none. Empty means "http".
+	Entrance string
+
+	// TrustCaller says whether to believe a request's Picket-Origin and
+	// Picket-Priority headers. Nil believes none.
+	TrustCaller func(*http.Request) bool
+	// TrustedProxies are the peers whose X-Forwarded-For gives the client's
+	// address to gateway rules. Gin's own list is not used: by default it has
+	// everyone.
+	TrustedProxies []netip.Prefix
+
+	// IsFailure says which statuses are failures. Nil means 500 and above.
+	IsFailure func(status int) bool
+	// OnRefuse answers a request that was not admitted. The later handlers do
+	// not run. Nil means [Refuse].
+	OnRefuse func(*gin.Context, error)
+}
+
+// Middleware puts the handlers after it behind g.
+func Middleware(g *picket.Guard, opts Options) gin.HandlerFunc {
+	gate := httpguard.NewGate(g, httpguard.Config{
+		Entrance: opts.Entrance, TrustCaller: opts.TrustCaller, Proxies: opts.TrustedProxies, IsFailure: opts.IsFailure,
+	})
+	if opts.OnRefuse == nil {
+		opts.OnRefuse = Refuse
+	}
+	if opts.Route == nil {
+		names := naming.New(g)
+		opts.Route = func(c *gin.Context) string {
+			if c.FullPath() == "" {
+				return ""
+			}
+			return names.Route(c.Request.Method, c.FullPath())
+		}
+	}
+	return func(c *gin.Context) {
+		w := &writer{ResponseWriter: c.Writer}
+		if err := gate.Admit(&w.call, c.Request, naming.Target(c, opts.Route, opts.Origin, opts.Key)); err != nil {
+			c.Abort()
+			opts.OnRefuse(c, err)
+			return
+		}
+		c.Writer, c.Request = w, w.call.Request()
+		w.call.Run(func() (int, error) {
+			c.Next()
+			return result(c, opts.IsFailure)
+		})
+	}
+}
+
+// result gives the Guard the handler's last error where it explains the status.
+func result(c *gin.Context, isFailure func(int) bool) (int, error) {
+	status := c.Writer.Status()
+	if last := c.Errors.Last(); last != nil {
+		refused := status >= http.StatusBadRequest && errors.Is(last.Err, picket.ErrBlocked)
+		if refused || httpguard.Failure(status, isFailure) != nil {
+			return status, last.Err
+		}
+	}
+	if !c.Writer.Written() && c.Request.Context().Err() != nil {
+		return 0, nil
+	}
+	return status, nil
+}
+
+// Refuse aborts the request and answers in plain text: 403 for an authority
+// rule, 503 for a breaker, the system rule or an adaptive limit, and 429 for any
+// other limit, with Retry-After where the wait is known. It adds err to c.Errors.
+//
+// A handler can pass it the refusal of a call that it made itself, which by
+// default is not a failure of the route.
+func Refuse(c *gin.Context, err error) {
+	c.Abort()
+	_ = c.Error(err) // returns its argument
+	httpguard.Refuse(c.Writer, err)
+}
+
+type writer struct {
+	gin.ResponseWriter
+	call httpguard.Call
+}
+
+// Hijack ends the call: an idle WebSocket is not a slow request.
+func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := w.ResponseWriter.Hijack()
+	if err == nil {
+		w.call.End(nil)
+	}
+	return conn, buffered, err
+}
+
+// Unwrap serves [http.ResponseController].
+func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -1,0 +1,131 @@
+package picketgrpc
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/adapter/internal/naming"
+	"github.com/picket/picket/internal/caller"
+)
+
+// ClientOptions has the settings of a client's interceptors. The zero value works.
+type ClientOptions struct {
+	// Resource names a call. Nil or "" means the method. Set it if the process
+	// also serves that method, or calls it on several backends.
+	Resource func(ctx context.Context, method string) string
+	// Key gives the value that hot-key rules limit. The request is nil for a
+	// stream. Nil or "" gives none.
+	Key func(ctx context.Context, method string, request any) string
+	// IsFailure says which codes are failures. Nil means what it does in [Options].
+	IsFailure func(codes.Code) bool
+
+	// Origin is the name under which the server sees this client. Empty passes
+	// on the origin of the call's context.
+	Origin string
+	// Anonymous sends neither origin nor priority, as suits a third party.
+	Anonymous bool
+}
+
+// UnaryClientInterceptor puts a client's unary calls behind g. A refused call is
+// not sent; its error has a status and matches [picket.ErrBlocked].
+func UnaryClientInterceptor(g *picket.Guard, opts ClientOptions) grpc.UnaryClientInterceptor {
+	c := &client{opts, g, naming.New(g)}
+	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		call, err := c.enter(ctx, method, request)
+		if err != nil {
+			return Refuse(ctx, err)
+		}
+		result := errPanic
+		defer func() { call.exit(result) }()
+		err = invoke(c.withCaller(ctx), method, request, reply, conn, options...)
+		result = resultOf(ctx, err, c.IsFailure)
+		return err
+	}
+}
+
+// StreamClientInterceptor puts a client's streams behind g. A stream is in flight
+// until gRPC lets go of it: a receive gives an error or the only reply, its
+// context ends, or the connection is closed.
+func StreamClientInterceptor(g *picket.Guard, opts ClientOptions) grpc.StreamClientInterceptor {
+	c := &client{opts, g, naming.New(g)}
+	return func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+		call, err := c.enter(ctx, method, nil)
+		if err != nil {
+			return nil, Refuse(ctx, err)
+		}
+		finish := func(err error) { call.exit(resultOf(ctx, err, c.IsFailure)) }
+		err = errPanic
+		defer func() {
+			if err != nil {
+				finish(err)
+			}
+		}()
+		stream, err := open(c.withCaller(ctx), desc, conn, method, append(slices.Clip(options), grpc.OnFinish(finish))...)
+		return stream, err
+	}
+}
+
+type client struct {
+	ClientOptions
+	guard *picket.Guard
+	names *naming.Names
+}
+
+// A clientCall holds a place in its resource, and in that under Java's name.
+type clientCall struct{ own, java picket.Entry }
+
+func (c clientCall) exit(err error) {
+	c.java.Fail(err)
+	c.java.Exit()
+	c.own.Fail(err)
+	c.own.Exit()
+}
+
+func (c *client) enter(ctx context.Context, method string, request any) (call clientCall, err error) {
+	var resource, java string
+	if c.Resource != nil {
+		resource = c.Resource(ctx, method)
+	}
+	if resource == "" {
+		resource, java = method, c.names.JavaMethod(method)
+	}
+	kind, key := picket.OfKind(picket.KindRPC), keyOf(ctx, c.Key, method, request)
+	if call.own, err = c.guard.Enter(ctx, resource, kind, key); err != nil || java == "" {
+		return call, err
+	}
+	err = errPanic
+	defer func() {
+		if err != nil {
+			call.own.Refuse(err)
+		}
+	}()
+	call.java, err = c.guard.Enter(call.own.Context(), java, kind, key)
+	return call, err
+}
+
+// withCaller also removes stale values: a server that forwards its metadata must
+// not pass on, as trusted, what its own client claimed.
+func (c *client) withCaller(ctx context.Context) context.Context {
+	var origin, priority string
+	if !c.Anonymous {
+		origin, priority = caller.Encode(ctx, c.Origin)
+	}
+	md, ok := metadata.FromOutgoingContext(ctx)
+	if !ok {
+		if origin == "" && priority == "" {
+			return ctx
+		}
+		md = metadata.MD{}
+	}
+	for _, pair := range [...][2]string{{caller.OriginHeader, origin}, {caller.PriorityHeader, priority}} {
+		if md.Delete(pair[0]); pair[1] != "" {
+			md.Set(pair[0], pair[1])
+		}
+	}
+	return metadata.NewOutgoingContext(ctx, md)
+}

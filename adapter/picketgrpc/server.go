@@ -1,0 +1,177 @@
+// Package picketgrpc protects gRPC servers and clients with a Picket Guard.
+//
+// Each method is a resource, such as "/shop.Orders/Get". Rules that leave out
+// the first slash, as Java Sentinel does, apply too. On a server so do API groups
+// and gateway rules, which read metadata as headers. A stream is one call, in
+// flight until it ends.
+//
+// A refusal has the code PermissionDenied for an authority rule, Unavailable for
+// a breaker, the system rule or an adaptive limit, and ResourceExhausted for any
+// other limit, with a RetryInfo detail where the wait is known.
+package picketgrpc
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/netip"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/adapter/internal/naming"
+	"github.com/picket/picket/internal/caller"
+	"github.com/picket/picket/internal/httpguard"
+	"github.com/picket/picket/internal/route"
+)
+
+// Options has the settings of a server's interceptors. The zero value works.
+type Options struct {
+	// Skip says which methods stay outside the Guard, such as health checks,
+	// which a system rule would refuse too. Nil skips none.
+	Skip func(method string) bool
+	// Origin names the caller, for authority rules and limits by origin. Nil or
+	// "" leaves the origin of trusted metadata or of the context.
+	Origin func(context.Context) string
+	// Key gives the value that hot-key rules limit. The request is nil for a
+	// stream. Nil or "" gives none.
+	Key func(ctx context.Context, method string, request any) string
+	// Entrance is for calls whose context has none. Empty means "grpc".
+	Entrance string
+
+	// TrustCaller says whether to believe a call's picket-origin and
+	// picket-priority metadata, which the client interceptors send. Nil believes
+	// none.
+	TrustCaller func(context.Context) bool
+	// TrustedProxies are the peers whose x-forwarded-for gives the client's
+	// address to gateway rules. Without them it is the peer's own.
+	TrustedProxies []netip.Prefix
+
+	// IsFailure says which codes are failures. Nil means Unknown,
+	// DeadlineExceeded, Internal, Unavailable and DataLoss.
+	IsFailure func(codes.Code) bool
+	// OnRefuse gives the error for a call that was not admitted, or whose handler
+	// returned the refusal of a call of its own. Nil means [Refuse].
+	OnRefuse func(context.Context, error) error
+}
+
+// UnaryServerInterceptor puts a server's unary methods behind g.
+func UnaryServerInterceptor(g *picket.Guard, opts Options) grpc.UnaryServerInterceptor {
+	s := newServer(g, opts)
+	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
+		err = s.serve(ctx, info.FullMethod, request, func(ctx context.Context) error {
+			reply, err = handler(ctx, request)
+			return err
+		})
+		return reply, err
+	}
+}
+
+// StreamServerInterceptor puts a server's streaming methods behind g.
+func StreamServerInterceptor(g *picket.Guard, opts Options) grpc.StreamServerInterceptor {
+	s := newServer(g, opts)
+	return func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		return s.serve(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
+			return handler(service, serverStream{stream, ctx})
+		})
+	}
+}
+
+type serverStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s serverStream) Context() context.Context { return s.ctx }
+
+type server struct {
+	Options
+	guard *picket.Guard
+	names *naming.Names
+}
+
+func newServer(g *picket.Guard, opts Options) *server {
+	opts.Entrance = cmp.Or(opts.Entrance, "grpc")
+	if opts.OnRefuse == nil {
+		opts.OnRefuse = Refuse
+	}
+	return &server{opts, g, naming.New(g)}
+}
+
+func (s *server) serve(ctx context.Context, method string, request any, handle func(context.Context) error) error {
+	if s.Skip != nil && s.Skip(method) {
+		return handle(ctx)
+	}
+	var buffer [4]string
+	resources := append(buffer[:0], method)
+	if java := s.names.JavaMethod(method); java != "" {
+		resources = append(resources, java)
+	}
+	resources = append(resources, s.guard.APIGroups(method)...)
+	ctx = s.withCaller(ctx)
+	entries, err := route.Enter(ctx, s.guard, resources,
+		picket.OfKind(picket.KindRPC), picket.ForRequest(&parts{ctx, s.TrustedProxies}), keyOf(ctx, s.Key, method, request))
+	if err != nil {
+		return s.OnRefuse(ctx, err)
+	}
+	result := errPanic
+	defer func() { entries.Exit(result) }()
+	err = handle(entries.Context())
+	result = resultOf(ctx, err, s.IsFailure)
+	if isOwnRefusal(err) {
+		return s.OnRefuse(ctx, err)
+	}
+	return err
+}
+
+func (s *server) withCaller(ctx context.Context) context.Context {
+	if picket.EntranceOf(ctx) == "" {
+		ctx = picket.WithEntrance(ctx, s.Entrance)
+	}
+	if s.TrustCaller != nil && s.TrustCaller(ctx) {
+		origin, _ := incoming(ctx, caller.OriginHeader)
+		priority, _ := incoming(ctx, caller.PriorityHeader)
+		ctx = caller.Decode(ctx, origin, priority)
+	}
+	if s.Origin != nil {
+		if origin := s.Origin(ctx); origin != "" {
+			ctx = picket.WithOrigin(ctx, origin)
+		}
+	}
+	return ctx
+}
+
+func incoming(ctx context.Context, name string) (string, bool) {
+	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) > 0 {
+		return values[0], true
+	}
+	return "", false
+}
+
+// parts gives gateway rules the parts of a call.
+type parts struct {
+	ctx     context.Context
+	proxies httpguard.Proxies
+}
+
+func (p *parts) Part(part picket.RequestPart, name string) (string, bool) {
+	switch part {
+	case picket.ByHeader:
+		return incoming(p.ctx, name)
+	case picket.ByHost:
+		authority, ok := incoming(p.ctx, ":authority")
+		return route.Hostname(authority), ok
+	case picket.ByClientIP:
+		if from, ok := peer.FromContext(p.ctx); ok && from.Addr != nil {
+			const forwarded = "X-Forwarded-For"
+			ip := p.proxies.ClientIP(&http.Request{
+				RemoteAddr: from.Addr.String(), Header: http.Header{forwarded: metadata.ValueFromIncomingContext(p.ctx, forwarded)},
+			})
+			return ip, ip != ""
+		}
+	}
+	return "", false
+}

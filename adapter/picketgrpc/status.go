@@ -1,0 +1,103 @@
+package picketgrpc
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/picket/picket"
+)
+
+var errPanic = errors.New("the call panicked")
+
+// Refuse gives a refusal, or the error of a context that ended during a wait,
+// its gRPC status. The result still matches err with [errors.Is] and [errors.As].
+func Refuse(_ context.Context, err error) error {
+	block, ok := errors.AsType[*picket.BlockError](err)
+	if !ok {
+		return refusal{err, status.FromContextError(err)}
+	}
+	code := codes.ResourceExhausted
+	switch block.Check {
+	case picket.CheckAuthority:
+		code = codes.PermissionDenied
+	case picket.CheckBreaker, picket.CheckSystem, picket.CheckAdaptive:
+		code = codes.Unavailable
+	}
+	s := status.New(code, block.Error())
+	if block.RetryAfter > 0 {
+		if detailed, err := s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(block.RetryAfter)}); err == nil {
+			s = detailed
+		}
+	}
+	return refusal{err, s}
+}
+
+type refusal struct {
+	error
+	status *status.Status
+}
+
+func (r refusal) GRPCStatus() *status.Status { return r.status }
+func (r refusal) Unwrap() error              { return r.error }
+
+// isOwnRefusal says whether a handler passed on a refusal without a status.
+func isOwnRefusal(err error) bool {
+	if !errors.Is(err, picket.ErrBlocked) {
+		return false
+	}
+	_, hasStatus := status.FromError(err)
+	return !hasStatus
+}
+
+// deadlineSlack is how much earlier than its own deadline a server may hear that
+// the client's has passed, which reaches it as a cancellation.
+const deadlineSlack = 10 * time.Millisecond
+
+// resultOf returns what the Guard is told of a call that ended with err.
+func resultOf(ctx context.Context, err error, isFailure func(codes.Code) bool) error {
+	if err == nil || errors.Is(err, picket.ErrBlocked) {
+		return err
+	}
+	s, ok := status.FromError(err)
+	if !ok {
+		s = status.FromContextError(err)
+	}
+	code := s.Code()
+	if code == codes.Canceled || errors.Is(ctx.Err(), context.Canceled) {
+		if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > deadlineSlack {
+			return context.Canceled
+		}
+		code, err = codes.DeadlineExceeded, context.DeadlineExceeded
+	}
+	if isFailure == nil {
+		isFailure = isServerFault
+	}
+	if isFailure(code) {
+		return err
+	}
+	return nil
+}
+
+// isServerFault leaves out Unimplemented, by which clients probe what a server can do.
+func isServerFault(code codes.Code) bool {
+	switch code {
+	case codes.Unknown, codes.DeadlineExceeded, codes.Internal, codes.Unavailable, codes.DataLoss:
+		return true
+	}
+	return false
+}
+
+func keyOf(ctx context.Context, key func(context.Context, string, any) string, method string, request any) picket.Option {
+	if key != nil {
+		if value := key(ctx, method, request); value != "" {
+			return picket.Key(value)
+		}
+	}
+	return picket.Option{}
+}

@@ -1,0 +1,173 @@
+// Package picketsql protects a database with a Picket Guard, by wrapping its
+// database/sql driver.
+//
+// Each statement is a call of the resource that [Statement] derives from its
+// text, or that [WithResource] names. A query is in flight until its rows are
+// closed. Opening a connection is a call of the resource "CONNECT": that is where
+// a database that is down fails.
+//
+// A refused statement is not sent, and its error matches [picket.ErrBlocked]. The
+// connection and its transaction stay usable. Beginning, committing and rolling
+// back are never refused, nor are Prepare and Ping.
+package picketsql
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/picket/picket"
+)
+
+// Options has the settings of a wrapped database. The zero value works.
+type Options struct {
+	// Prefix goes before "CONNECT" and before each name derived from a statement.
+	// It tells databases apart.
+	Prefix string
+	// Resource names a statement whose context has no name from [WithResource].
+	// Nil or "" means Prefix and the result of [Statement].
+	Resource func(ctx context.Context, query string) string
+	// Key gives the value that hot-key rules limit, such as the tenant. Nil or
+	// "" gives none.
+	Key func(context.Context) string
+	// IsFailure says which of the driver's errors are failures; a duplicate key,
+	// for one, says nothing of the database's health. Nil means all.
+	IsFailure func(error) bool
+}
+
+type resourceKey struct{}
+
+// WithResource names the resource of the statements that run under ctx.
+func WithResource(ctx context.Context, resource string) context.Context {
+	return context.WithValue(ctx, resourceKey{}, resource)
+}
+
+// Open is [sql.Open] for a database behind g.
+func Open(g *picket.Guard, driverName, dataSourceName string, opts Options) (*sql.DB, error) {
+	// Only an open DB leads from a name to its driver. It has not connected yet.
+	probe, err := sql.Open(driverName, dataSourceName)
+	if err != nil {
+		return nil, err
+	}
+	d := probe.Driver()
+	if err := probe.Close(); err != nil {
+		return nil, err
+	}
+	var base driver.Connector = nameConnector{d, dataSourceName}
+	if d, ok := d.(driver.DriverContext); ok {
+		if base, err = d.OpenConnector(dataSourceName); err != nil {
+			return nil, err
+		}
+	}
+	return sql.OpenDB(Connector(g, base, opts)), nil
+}
+
+type nameConnector struct {
+	driver driver.Driver
+	name   string
+}
+
+func (c nameConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.name) }
+func (c nameConnector) Driver() driver.Driver                        { return c.driver }
+
+// Connector returns base behind g, for [sql.OpenDB].
+//
+// What [sql.Conn.Raw] is given has a method Unwrap() driver.Conn, which returns
+// the driver's own connection.
+func Connector(g *picket.Guard, base driver.Connector, opts Options) driver.Connector {
+	return &connector{base, g, opts}
+}
+
+type connector struct {
+	driver.Connector
+	guard *picket.Guard
+	opts  Options
+}
+
+func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
+	call, err := c.enter(ctx, c.opts.Prefix+"CONNECT")
+	if err != nil {
+		return nil, err
+	}
+	err = errPanic
+	defer func() { call.exit(err) }()
+	base, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return wrapConn(base, c), nil
+}
+
+func (c *connector) Close() error {
+	if closer, ok := c.Connector.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+// enterStatement returns the zero call for a statement that must not be refused.
+func (c *connector) enterStatement(ctx context.Context, query string) (call, error) {
+	statement := Statement(query)
+	if releases(statement) {
+		return call{}, nil
+	}
+	resource, _ := ctx.Value(resourceKey{}).(string)
+	if resource == "" && c.opts.Resource != nil {
+		resource = c.opts.Resource(ctx, query)
+	}
+	if resource == "" {
+		resource = c.opts.Prefix + statement
+	}
+	return c.enter(ctx, resource)
+}
+
+func (c *connector) enter(ctx context.Context, resource string) (call, error) {
+	var key picket.Option
+	if c.opts.Key != nil {
+		if value := c.opts.Key(ctx); value != "" {
+			key = picket.Key(value)
+		}
+	}
+	entry, err := c.guard.Enter(ctx, resource, picket.OfKind(picket.KindSQL), key)
+	return call{entry, ctx, c.opts.IsFailure, true}, err
+}
+
+// A call is an admitted statement or connection attempt.
+type call struct {
+	entry     picket.Entry
+	ctx       context.Context
+	isFailure func(error) bool
+	guarded   bool
+}
+
+var (
+	errPanic = errors.New("the driver panicked")
+	// errNotRun ends a call that told nothing of the database. As a cancellation
+	// it is neither success nor failure.
+	errNotRun = fmt.Errorf("the statement did not run: %w", context.Canceled)
+)
+
+// exit records a cancelled statement as such, whatever error the driver gave.
+func (c call) exit(err error) {
+	defer c.entry.Exit()
+	switch {
+	case err == nil || !c.guarded:
+	case c.ctx.Err() != nil, errors.Is(err, errPanic), errors.Is(err, errNotRun):
+		c.entry.Fail(cmp.Or(c.ctx.Err(), err))
+	case c.isFailure == nil || c.isFailure(err):
+		c.entry.Fail(err)
+	}
+}
+
+// exitStatement does not blame the database for a stale connection, after which
+// database/sql tries another.
+func (c call) exitStatement(err error) {
+	if errors.Is(err, driver.ErrBadConn) {
+		err = errNotRun
+	}
+	c.exit(err)
+}
