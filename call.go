@@ -37,6 +37,7 @@ type call struct {
 	gauges []gaugeHold
 	keys   []*hotkey.Key
 	probes []probeHold
+	grants []clusterGrant
 	limits []adaptiveHold
 
 	err    error
@@ -66,7 +67,7 @@ func (c *call) begin(ctx context.Context, scope *scope, resource string) {
 	c.kind, c.request = KindCommon, nil
 	c.args = c.args[:0]
 	c.callState = callState{count: 1}
-	c.rates, c.gauges = c.rates[:0], c.gauges[:0]
+	c.rates, c.gauges, c.grants = c.rates[:0], c.gauges[:0], c.grants[:0]
 }
 
 // enter runs the chain's enter steps.

@@ -9,7 +9,11 @@ import (
 // cluster has implementations. It is called concurrently, on the goroutine of
 // the call and under no lock of Picket's.
 type Cluster interface {
+	// Take decides a call. If ctx ends first, it refuses.
 	Take(ctx context.Context, req ClusterRequest) ClusterVerdict
+	// Return takes back a call that Take allowed under a flow rule and a later
+	// check refused. It gets the verdict's Ticket, and must not block.
+	Return(req ClusterRequest, ticket int64)
 }
 
 // A ClusterRequest asks for a part of a cluster-wide limit.
@@ -25,7 +29,7 @@ type ClusterRequest struct {
 	Limit float64
 	Burst int
 	Per   time.Duration
-	// PerInstance multiplies Limit by the number of live processes.
+	// PerInstance multiplies Limit and Burst by the number of live processes.
 	PerInstance bool
 	// Count is the call's batch count.
 	Count int

@@ -11,6 +11,18 @@ const (
 func (c *call) askCluster(b *binding, limit *ClusterLimit, req ClusterRequest) (share float64, err error) {
 	req.Rule, req.PerInstance, req.Count, req.Borrow = b.id, limit.PerInstance, int(c.count), c.mayBorrow
 	verdict := c.guard.config.Cluster.Take(c.ctx, req)
+	// A wait for the store is no part of the call's latency.
+	c.now = max(c.guard.clock.now(), c.now)
+	c.start = max(c.start, c.now)
+	if !verdict.Allowed && !verdict.Unavailable && c.ctx.Err() != nil {
+		if b.shadow {
+			return refusedInShadow, nil
+		}
+		return refusedInShadow, c.ctx.Err()
+	}
+	if verdict.Allowed && !verdict.Unavailable && req.Kind == RuleFlow {
+		c.grants = append(c.grants, clusterGrant{req, verdict.Ticket})
+	}
 	if verdict.Unavailable {
 		b.tally.fallbacks.Add(1)
 		switch {
@@ -27,6 +39,22 @@ func (c *call) askCluster(b *binding, limit *ClusterLimit, req ClusterRequest) (
 		return refusedInShadow, c.refuse(b, wait, nil)
 	}
 	return admitted, c.waitUntil(b, c.now+wait)
+}
+
+// A clusterGrant is what a call has taken from a cluster-wide flow rule.
+type clusterGrant struct {
+	request ClusterRequest
+	ticket  int64
+}
+
+// returnGrants keeps calls that something else refuses from using up the
+// fleet's limit.
+func (c *call) returnGrants() {
+	grants := c.grants
+	c.grants = c.grants[:0]
+	for _, g := range grants {
+		c.guard.config.Cluster.Return(g.request, g.ticket)
+	}
 }
 
 // shareOf returns a process's part of a limit. That is at least one call, or a

@@ -99,6 +99,7 @@ func (c *call) giveBack() {
 	c.giveBackSince(0, 0)
 	c.releaseKeysSince(0)
 	c.abandonProbes()
+	c.returnGrants()
 	c.cancelLimits()
 }
 

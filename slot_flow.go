@@ -223,7 +223,7 @@ func (f *boundFlow) previousPasses(c *call, n *node) int64 {
 }
 
 func (f *boundFlow) askCluster(c *call, counter *window.Counter) error {
-	req := ClusterRequest{Limit: f.spec.Limit, Per: f.spec.Per}
+	req := ClusterRequest{Kind: RuleFlow, Limit: f.spec.Limit, Per: f.spec.Per}
 	if f.otherOrigins {
 		req.Key = c.scope.origin
 	}
@@ -235,7 +235,7 @@ func (f *boundFlow) askCluster(c *call, counter *window.Counter) error {
 	if share != admitted {
 		limit = wholeLimit(shareOf(f.spec.Limit, share))
 	}
-	if used, ok := c.reserveRate(counter, limit); !ok {
+	if used, ok := f.reserve(c, counter, true, limit); !ok {
 		return c.refuse(&f.binding, counter.RetryAfter(c.now, used, c.count, limit), nil)
 	}
 	return nil

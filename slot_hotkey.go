@@ -127,7 +127,7 @@ func (k *boundKeys) judge(c *call, value hotkey.Value, text string) (ok bool, er
 	spec := k.spec
 	limit, burst := k.of(value, text), min(int64(spec.Burst), noLimit)
 	if spec.Cluster != nil && c.guard.config.Cluster != nil {
-		req := ClusterRequest{Key: value.Any(), Limit: float64(limit), Burst: spec.Burst, Per: spec.Per}
+		req := ClusterRequest{Kind: RuleHotKey, Key: value.Any(), Limit: float64(limit), Burst: spec.Burst, Per: spec.Per}
 		share, err := c.askCluster(&k.binding, spec.Cluster, req)
 		if share < 0 {
 			k.table.Lock(k.owner, value, c.now).Unlock(share == admitted) // for HotKeys

@@ -1,0 +1,68 @@
+package picket_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/picket/picket"
+)
+
+// ledgerCluster decides with a function, and records what is given back.
+type ledgerCluster struct {
+	take     func(picket.ClusterRequest) picket.ClusterVerdict
+	returned []string
+}
+
+func (c *ledgerCluster) Take(_ context.Context, req picket.ClusterRequest) picket.ClusterVerdict {
+	return c.take(req)
+}
+
+func (c *ledgerCluster) Return(req picket.ClusterRequest, ticket int64) {
+	c.returned = append(c.returned, fmt.Sprint(req.Kind, " ", req.Rule, " ", req.Count, " ", ticket))
+}
+
+func TestLaterRefusalReturnsClusterTokens(t *testing.T) {
+	store := &ledgerCluster{take: func(picket.ClusterRequest) picket.ClusterVerdict {
+		return picket.ClusterVerdict{Allowed: true, Ticket: 42}
+	}}
+	r := newRigWith(t, picket.Config{Cluster: store, Rules: picket.Rules{
+		HotKeys: []picket.HotKeyRule{{Resource: "a", Limit: 100, Cluster: &picket.ClusterLimit{}}},
+		Flow: []picket.FlowRule{
+			{ID: "daily", Resource: "a", Limit: 100, Per: 24 * time.Hour, Cluster: &picket.ClusterLimit{}},
+			{Resource: "a", Limit: 2},
+		},
+	}})
+	equal(t, "passes", r.passes(background, 2, "a", picket.Key("k"), picket.Count(2)), 1)
+	equal(t, "returned", fmt.Sprint(store.returned), "[flow daily 2 42]")
+
+	r.advance(time.Second)
+	r.hold(background, "a").Refuse(errBoom)
+	equal(t, "returned", fmt.Sprint(store.returned), "[flow daily 2 42 flow daily 1 42]")
+}
+
+func TestWaitForTheCluster(t *testing.T) {
+	store := new(ledgerCluster)
+	r := newRigWith(t, picket.Config{Cluster: store, Rules: flows(
+		picket.FlowRule{ID: "r", Resource: "a", Limit: 100, Cluster: &picket.ClusterLimit{}},
+	)})
+	store.take = func(picket.ClusterRequest) picket.ClusterVerdict {
+		r.advance(100 * ms)
+		return picket.ClusterVerdict{Unavailable: true, Share: 1}
+	}
+	r.finish(1, "a", 3*ms, nil)
+	equal(t, "latency", r.statsOf("a").Total.Latency, 3*ms)
+
+	ctx, cancel := context.WithCancel(background)
+	defer cancel()
+	store.take = func(picket.ClusterRequest) picket.ClusterVerdict {
+		cancel()
+		return picket.ClusterVerdict{}
+	}
+	if err := r.try(ctx, "a"); !errors.Is(err, context.Canceled) {
+		t.Errorf("a caller that left got %v", err)
+	}
+	equal(t, "blocked", r.status("r").Blocked, 0)
+}
