@@ -89,14 +89,14 @@ func (r *Redis) Return(req picket.ClusterRequest, ticket int64) {
 }
 
 func (r *Redis) request(req picket.ClusterRequest) quota.Request {
-	if req.PerInstance {
-		instances := r.store.Instances(r.namespace)
-		req.Limit, req.Burst = req.Limit*float64(instances), req.Burst*instances
-	}
-	return quota.Request{
+	q := quota.Request{
 		Counter: quota.Counter{Rule: req.Rule, Key: quota.Key(req.Key), Per: max(req.Per, time.Second)},
 		Limit:   req.Limit, Burst: int64(req.Burst), Count: int64(req.Count), Borrow: req.Borrow,
 	}
+	if req.PerInstance {
+		return q.Times(r.store.Instances(r.namespace))
+	}
+	return q
 }
 
 // Status says how a process stands with its Redis.

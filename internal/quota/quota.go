@@ -76,6 +76,17 @@ func (r Request) Capacity() int64 {
 	return int64(min(r.Limit+float64(r.Burst)+slack, maxCapacity))
 }
 
+// Times returns the request with the limit of n instances.
+func (r Request) Times(n int) Request {
+	r.Limit, r.Burst = r.Limit*float64(n), int64(min(float64(r.Burst)*float64(n), maxCapacity))
+	return r
+}
+
+// FixedTicket returns the ticket of what a fixed window has granted by now.
+func FixedTicket(now time.Time, per time.Duration) int64 {
+	return (now.UnixMicro()/per.Microseconds() + 1) * Buckets
+}
+
 // Tokens returns Count, within the range that a counter can hold.
 func (r Request) Tokens() int64 { return min(max(r.Count, 0), maxCapacity+1) }
 

@@ -35,11 +35,16 @@ type group struct {
 	own    int
 	listed int // the most members of ours that Redis may hold
 	others int
+	kept   bool
 }
 
-func newPresence() *presence {
-	return &presence{name: rand.Text()[:16], wake: make(chan struct{}, 1), groups: map[string]*group{}}
+// newPresence begins with the namespace's own group, which is always counted.
+func newPresence(namespace string, instances int) *presence {
+	groups := map[string]*group{namespace: {own: instances, kept: true}}
+	return &presence{name: rand.Text()[:16], wake: make(chan struct{}, 1), groups: groups}
 }
+
+func (g *group) unused() bool { return g.own == 0 && g.listed == 0 && !g.kept }
 
 func (p *presence) processes() int { return int(max(p.fleet.Load(), 1)) }
 
@@ -59,7 +64,7 @@ func (s *Store) SetInstances(name string, n int) {
 		p.groups[name] = &group{}
 	}
 	g := p.groups[name]
-	if g.own = n; n == 0 && g.listed == 0 {
+	if g.own = n; g.unused() {
 		delete(p.groups, name)
 	}
 	p.hurry()
@@ -138,7 +143,7 @@ func (p *presence) record(now time.Duration, names []string, sent []int, reply [
 			continue
 		}
 		g.listed, g.others = sent[i], int(believed(int64(g.others), reply[2*i+2]-int64(sent[i])))
-		if g.own == 0 && g.listed == 0 {
+		if g.unused() {
 			delete(p.groups, name)
 		}
 	}

@@ -125,8 +125,10 @@ func (o *order) read(reply []int64) (answer, error) {
 		return answer{}, fmt.Errorf("the script answered %d calls with %d numbers", len(o.waiters), len(reply))
 	}
 	a := answer{leased: reply[3], lease: lease{size: reply[0], held: reply[0], ticket: reply[1], epoch: reply[2]}}
-	// Counted from before Redis granted it, the lease ends here first.
-	a.lease.until = o.sentAt + leaseTerm(o.rule.Per)
+	if a.lease.size > 0 {
+		// Counted from before Redis granted it, the lease ends here first.
+		a.lease.until = o.sentAt + leaseTerm(o.rule.Per)
+	}
 	for call := reply[header:]; len(call) > 0; call = call[perCall:] {
 		a.verdicts = append(a.verdicts, quota.Verdict{
 			Allowed:   call[0] == 1,

@@ -92,7 +92,7 @@ func Open(c Config) (*Store, error) {
 		start:     time.Now(),
 		timeout:   cmp.Or(c.Timeout, DefaultTimeout),
 		ledger:    ledger{namespace: c.Namespace, seed: maphash.MakeSeed()},
-		presence:  newPresence(),
+		presence:  newPresence(c.Namespace, c.Instances),
 	}
 	s.patience = max(s.timeout, time.Second)
 	var err error
@@ -102,7 +102,6 @@ func Open(c Config) (*Store, error) {
 		return nil, err
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.SetInstances(c.Namespace, c.Instances)
 	s.beat(s.ctx, false)
 	s.spawn(s.keepBeating)
 	return s, nil

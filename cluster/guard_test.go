@@ -1,0 +1,94 @@
+package cluster_test
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/cluster"
+	"github.com/picket/picket/internal/testserver"
+)
+
+// A logBook can be read while it is written.
+type logBook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBook) Write(b []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(b)
+}
+
+func (l *logBook) has(text string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), text)
+}
+
+func TestGuardsThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	var rules picket.Rules
+	for name, limit := range map[string]picket.ClusterLimit{
+		"before": {}, "share": {}, "open": {Fallback: picket.FallbackOpen},
+		"closed": {Fallback: picket.FallbackClosed}, "each": {PerInstance: true},
+	} {
+		rules.Flow = append(rules.Flow, picket.FlowRule{ID: name, Resource: name, Limit: 12, Per: time.Hour, Cluster: &limit})
+	}
+	rules.HotKeys = []picket.HotKeyRule{{ID: "user", Resource: "user", Limit: 8, Per: time.Hour, Cluster: &picket.ClusterLimit{}}}
+
+	var log logBook
+	server := testserver.Redis(t)
+	fleet := fleetOf(t, 4, "redis://"+server.Addr, func(c *cluster.RedisConfig) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+	var guards []*picket.Guard
+	for _, store := range fleet {
+		g, err := picket.New(picket.Config{Rules: rules, Cluster: store})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer g.Close()
+		guards = append(guards, g)
+	}
+	want := func(resource, key string, want int) {
+		t.Helper()
+		passed := 0
+		for i := range 100 {
+			if e, err := guards[i%4].Enter(t.Context(), resource, picket.Key(key)); err == nil {
+				passed++
+				e.Exit()
+			}
+		}
+		if passed != want {
+			t.Errorf("%s %s: %d of 100 passed, want %d", resource, key, passed, want)
+		}
+	}
+	want("before", "", 12)
+	want("user", "ann", 8)
+
+	server.Kill()
+	want("before", "", 0)
+	want("share", "", 12)
+	want("open", "", 100)
+	want("closed", "", 0)
+	want("each", "", 48)
+	want("user", "ann", 0)
+	want("user", "bob", 8)
+	for _, s := range guards[0].RuleStatuses() {
+		if s.ID != "before" && s.Fallbacks != 25 {
+			t.Errorf("%s reports %d fallbacks, want 25", s.ID, s.Fallbacks)
+		}
+	}
+
+	server.Restart()
+	awaitFleet(t, fleet)
+	want("closed", "", 12)
+	want("open", "", 12)
+	for _, line := range []string{"Redis is lost", "share=0.25", "Redis is back"} {
+		testserver.Eventually(t, fmt.Sprintf("%q in the log", line), func() bool { return log.has(line) })
+	}
+}
