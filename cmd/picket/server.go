@@ -1,0 +1,95 @@
+package main
+
+import (
+	"log/slog"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/picket/picket/internal/limitserver"
+	"github.com/picket/picket/internal/redisquota"
+	"github.com/picket/picket/internal/rulesource"
+)
+
+const (
+	tokenAddress = "127.0.0.1:18730"
+	rlsAddress   = "127.0.0.1:8081"
+)
+
+type serverFlags struct {
+	config                            limitserver.Config
+	tokenListen, rlsListen, adminAddr string
+	redis                             redisFlags
+}
+
+func serverCommand() *cobra.Command {
+	var f serverFlags
+	cmd := &cobra.Command{
+		Use:   "server --rules FILE",
+		Short: "Serve fleet-wide limits to Sentinel's token clients and to Envoy",
+		Long: "Serve fleet-wide limits to Sentinel's token clients and to Envoy.\n\n" +
+			"--rules takes cluster rules in any dialect, and the rule files of envoyproxy/ratelimit\n" +
+			"and of Sentinel's RLS server. They reload live. Counts are kept in memory, or with\n" +
+			"--redis are shared by any number of replicas.\n\n" +
+			"With neither --token-listen nor --rls-listen both are served, at " + tokenAddress + "\nand " + rlsAddress + ".",
+		Example: "  picket server --rules flow-rules.json --token-listen :18730\n" +
+			"  picket server --rules edge.yaml --rls-listen :8081 --redis redis://redis:6379",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringArrayVar(&f.config.Rules, "rules", nil, rulesource.Usage)
+	flags.StringVar(&f.config.RulesCopyDir, "rules-copy-dir", "", "`directory` that keeps the last good rules of each URL, for a start while its store is down")
+	flags.StringVar(&f.tokenListen, "token-listen", "", "`address` for Sentinel's token protocol")
+	flags.StringVar(&f.rlsListen, "rls-listen", "", "`address` for Envoy's rate limit service and gRPC health")
+	flags.StringVar(&f.adminAddr, "admin-listen", "off", "`address` for /metrics and /healthz")
+	flags.StringVar(&f.config.App, "app", "picket", "`name` of the fleet, whose processes share counters in Redis")
+	f.redis.register(flags)
+	flags.IntVar(&f.config.MaxKeys, "max-keys", limitserver.DefaultMaxKeys, "the most counters kept in memory")
+	flags.IntVar(&f.config.MaxConnections, "max-connections", limitserver.DefaultMaxConnections, "the most connections of each listener; past it the most idle one is closed")
+	flags.IntVar(&f.config.MaxTokenQPS, "max-token-qps", 0, "the most token requests per second from one namespace; 0 for no limit")
+	return cmd
+}
+
+func (f *serverFlags) run(cmd *cobra.Command) error {
+	config := f.config
+	config.Stdin, config.Logger = cmd.InOrStdin(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	fleet, err := f.redis.config(cmd.Flags(), config.App, config.Logger)
+	switch {
+	case err != nil:
+		return err
+	case len(config.Rules) == 0:
+		return usagef("--rules is required")
+	case config.MaxKeys < 1 || config.MaxConnections < 1 || config.MaxTokenQPS < 0:
+		return usagef("--max-keys and --max-connections must be 1 or more, and --max-token-qps 0 or more")
+	case f.tokenListen == "" && f.rlsListen == "":
+		f.tokenListen, f.rlsListen = tokenAddress, rlsAddress
+	}
+	if fleet != nil {
+		config.Redis, err = redisquota.Open(redisquota.Config{
+			URL: fleet.URL, Namespace: fleet.Namespace, Timeout: fleet.Timeout, Share: fleet.Share, Logger: fleet.Logger,
+		})
+		if err != nil {
+			return usageError{err}
+		}
+		defer config.Redis.Close()
+	}
+	server, err := limitserver.New(cmd.Context(), config)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+
+	var l limitserver.Listeners
+	for listener, address := range map[*net.Listener]string{&l.Token: f.tokenListen, &l.RLS: f.rlsListen, &l.Admin: f.adminAddr} {
+		if address == "" || address == "off" {
+			continue
+		}
+		if *listener, err = net.Listen("tcp", address); err != nil {
+			return err
+		}
+		defer (*listener).Close()
+	}
+	return server.Serve(cmd.Context(), l)
+}
