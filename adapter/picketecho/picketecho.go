@@ -95,10 +95,10 @@ func Refuse(c *echo.Context, err error) error {
 }
 
 func route(names *naming.Names, c *echo.Context) string {
-	switch info := c.RouteInfo(); {
-	case info.Method == "" || info.Method == echo.RouteNotFound:
+	switch info := c.RouteInfo(); info.Method {
+	case "", echo.RouteNotFound:
 		return ""
-	case info.Method == echo.RouteAny:
+	case echo.RouteAny:
 		return names.Route("", info.Path)
 	default:
 		return names.Route(info.Method, info.Path)

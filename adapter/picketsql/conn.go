@@ -92,7 +92,7 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 	if opts != (driver.TxOptions{}) {
 		return nil, errors.New("picketsql: the driver has no isolation levels and no read-only transactions")
 	}
-	return c.Begin() //nolint:staticcheck // the driver has nothing newer
+	return c.Begin()
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, err error) {

@@ -52,7 +52,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (_ dri
 	if base, ok := s.Stmt.(driver.StmtExecContext); ok {
 		return base.ExecContext(ctx, args)
 	}
-	return withoutContext(ctx, args, s.Exec) //nolint:staticcheck // the driver has nothing newer
+	return withoutContext(ctx, args, s.Exec)
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (result driver.Rows, err error) {
@@ -71,7 +71,7 @@ func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (resu
 	if base, ok := s.Stmt.(driver.StmtQueryContext); ok {
 		return base.QueryContext(ctx, args)
 	}
-	return withoutContext(ctx, args, s.Query) //nolint:staticcheck // the driver has nothing newer
+	return withoutContext(ctx, args, s.Query)
 }
 
 // rows keeps a query in flight: many databases do the work, and fail, while the

@@ -42,7 +42,7 @@ func (app App) start(t *testing.T, rules string, s Settings, handle func(site, h
 		}
 		return handle(site{Guard: running.Guard}, w, r)
 	}))
-	t.Cleanup(running.Server.Close)
+	t.Cleanup(running.Close)
 	return running
 }
 
