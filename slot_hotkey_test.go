@@ -1,0 +1,146 @@
+package picket_test
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/picket/picket"
+)
+
+// Field fault 6.
+func TestRefusedTriesDoNotDelayTheRefill(t *testing.T) {
+	r := newRig(t, hotKeys(picket.HotKeyRule{Resource: "r", Limit: 12, Per: time.Minute}))
+	key := picket.Key("k")
+	equal(t, "allowance", r.passes(background, 20, "r", key), 12)
+	equal(t, "retry", r.refused(background, picket.CheckHotKey, "r", key).RetryAfter, time.Minute+ms)
+	passed := 0
+	for range 625 { // ten refills, a little over a minute apart, and time to spend the last
+		r.advance(time.Second)
+		passed += r.passes(background, 1, "r", key)
+	}
+	equal(t, "passes", passed, 120)
+}
+
+func TestWhichArgumentsAreTheSameKey(t *testing.T) {
+	type userID int32
+	long := strings.Repeat("x", 10_000)
+	for i, c := range []struct {
+		a, b picket.Option
+		same bool
+	}{
+		{picket.Args(5), picket.KeyInt(5), true},
+		{picket.Args(uint8(5)), picket.Args(userID(5)), true},
+		{picket.Args(new(5)), picket.Args(5), true},
+		{picket.Args("5"), picket.Key("5"), true},
+		{picket.Args([]byte("5")), picket.Key("5"), true},
+		{picket.Args([]string{"4", "5"}), picket.Key("5"), true},
+		{picket.Args(netip.MustParseAddr("::1")), picket.Key("::1"), true},
+		{picket.Args(float32(0.1)), picket.Args(0.1), true},
+		{picket.Key(""), picket.Key(""), true},
+		{picket.Key(long), picket.Args(long), true},
+		{picket.Key(long + "a"), picket.Key(long + "b"), false},
+		{picket.Args(5), picket.Args("5"), false},
+		{picket.Args(5), picket.Args(5.0), false},
+		{picket.Args(true), picket.Args(1), false},
+		{picket.Args(uint64(math.MaxUint64)), picket.Args(-1), false},
+		{picket.Args(nil), picket.Args(nil), false},
+		{picket.Args((*netip.Addr)(nil)), picket.Args((*netip.Addr)(nil)), false},
+		{picket.Args(), picket.Args(), false},
+	} {
+		r := newRig(t, hotKeys(picket.HotKeyRule{Resource: "r", Limit: 1}))
+		r.hold(background, "r", c.a)
+		equal(t, fmt.Sprint("case ", i), r.try(background, "r", c.b) != nil, c.same)
+	}
+}
+
+func TestValueLimits(t *testing.T) {
+	r := newRig(t, hotKeys(picket.HotKeyRule{Resource: "r", Arg: 1, Limit: 1, Values: []picket.ValueLimit{
+		{Value: 7, Limit: 3}, {Value: "gold", Limit: 5}, {Value: "banned", Limit: 0},
+	}}))
+	passes := func(o picket.Option) int { return r.passes(background, 9, "r", picket.Key("first"), o) }
+	equal(t, "the number", passes(picket.Args(int8(7))), 3)
+	equal(t, "a typed string", passes(picket.Args("7")), 1)
+	r.advance(2 * time.Second)
+	equal(t, "a Key with the number's text", passes(picket.Key("7")), 3)
+	equal(t, "gold", passes(picket.Key("gold")), 5)
+	block := r.refused(background, picket.CheckHotKey, "r", picket.Args(0, "banned"))
+	if strings.Contains(fmt.Sprintf("%v %#v", block, block), "banned") {
+		t.Errorf("%v shows the key", block)
+	}
+	equal(t, "top keys", fmt.Sprint(r.HotKeys(2)), "[{r hotKeys:r:arg=1 7 18 14} {r hotKeys:r:arg=1 7 9 6}]")
+}
+
+// Field fault 20.
+func TestSweepOfKeysEvictsNeitherARetryingNorARunningOne(t *testing.T) {
+	r := newRigWith(t, picket.Config{MaxHotKeys: 100, Rules: hotKeys(
+		picket.HotKeyRule{Resource: "daily", Limit: 1, Per: 24 * time.Hour},
+		picket.HotKeyRule{Resource: "running", Limit: 1, Concurrent: true},
+	)})
+	r.hold(background, "running", picket.Key("k"))
+	r.hold(background, "daily", picket.Key("greedy"))
+	for i := range 1000 {
+		r.hold(background, "daily", picket.KeyInt(int64(i)))
+		if i%90 == 0 {
+			r.refused(background, picket.CheckHotKey, "daily", picket.Key("greedy"))
+		}
+	}
+	r.refused(background, picket.CheckHotKey, "running", picket.Key("k"))
+	equal(t, "usage", r.Usage().HotKeys, picket.TableUsage{Len: 100, Cap: 100, Evicted: 902, Overflowed: 902})
+}
+
+func TestLeastRecentlyTriedKeyGoesFirst(t *testing.T) {
+	r := newRigWith(t, picket.Config{MaxHotKeys: 2, Rules: hotKeys(picket.HotKeyRule{Resource: "r", Limit: 1})})
+	var got []int
+	for _, key := range []string{"a", "b", "a", "c", "a", "b"} {
+		got = append(got, r.passes(background, 1, "r", picket.Key(key)))
+	}
+	equal(t, "passes", fmt.Sprint(got), "[1 1 0 1 0 1]")
+}
+
+type headers map[string]string
+
+func (h headers) Part(part picket.RequestPart, name string) (string, bool) {
+	value, ok := h[name]
+	return value, ok && part == picket.ByHeader
+}
+
+func TestGatewayRules(t *testing.T) {
+	r := newRig(t, picket.Rules{Gateway: []picket.GatewayRule{
+		{Resource: "r", Limit: 2, By: picket.ByHeader, Name: "Tenant", Only: &picket.Match{Prefix: "trial-"}},
+	}})
+	passes := func(h headers) int { return r.passes(background, 5, "r", picket.ForRequest(h)) }
+	equal(t, "one trial", passes(headers{"Tenant": "trial-1"}), 2)
+	equal(t, "another", passes(headers{"Tenant": "trial-2"}), 2)
+	equal(t, "a paying tenant", passes(headers{"Tenant": "paid"}), 5)
+	equal(t, "no header", passes(nil), 5)
+	equal(t, "no request", r.passes(background, 5, "r"), 5)
+}
+
+func TestAPIGroups(t *testing.T) {
+	for _, c := range []struct {
+		match   picket.Match
+		in, out string
+	}{
+		{picket.Match{Exact: "/a"}, "/a", "/a/ /ab"},
+		{picket.Match{Prefix: "/a"}, "/a /ab", "/b/a"},
+		{picket.Match{Contains: "a"}, "/ba/c", "/b"},
+		{picket.Match{Regex: `/a|/b\d`}, "/a /b1", "/ab /x/b1"},
+		{picket.Match{Regex: `/\Qa.b`}, "/a.b", "/axb /a.bc"},
+		{picket.Match{Glob: "/a/**"}, "/a /a/ /a/b /a/b/c", "/ab /b/a"},
+		{picket.Match{Glob: "/**"}, "/ /a /a/b", "a"},
+		{picket.Match{Glob: "/a/**/z"}, "/a/z /a/b/c/z", "/a/bz /a/z/b"},
+		{picket.Match{Glob: "/a/*.j?"}, "/a/x.js /a/.jx", "/a/b/x.js /a/xxjs /a/x.j"},
+		{picket.Match{Glob: "**/z"}, "/z /a/z z", "/az"},
+	} {
+		r := newRig(t, picket.Rules{APIGroups: []picket.APIGroup{{Name: "g", Paths: []picket.Match{c.match}}}})
+		for want, paths := range map[string]string{"[g]": c.in, "[]": c.out} {
+			for path := range strings.FieldsSeq(paths) {
+				equal(t, fmt.Sprintf("groups of %s under %+v", path, c.match), fmt.Sprint(r.APIGroups(path)), want)
+			}
+		}
+	}
+}
