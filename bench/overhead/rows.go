@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"time"
+
+	"github.com/picket/picket"
+)
+
+// unreached is a rate that no contender comes near.
+const unreached = 1e12
+
+const hotKeyCount = 1024
+
+func names(prefix string, n int) []string {
+	all := make([]string, n)
+	for i := range all {
+		all[i] = fmt.Sprint(prefix, i)
+	}
+	return all
+}
+
+// guarded returns a rate rule and a breaker for each resource.
+func guarded(resources ...string) (rules picket.Rules) {
+	for _, r := range resources {
+		rules.Flow = append(rules.Flow, picket.FlowRule{Resource: r, Limit: unreached})
+		rules.Breakers = append(rules.Breakers, picket.BreakerRule{Resource: r, ErrorRatio: new(0.5)})
+	}
+	return rules
+}
+
+func newGuard(rules picket.Rules) *picket.Guard { return must(picket.New(picket.Config{Rules: rules})) }
+
+// enterAndExit has each worker call its own resources in turn.
+func enterAndExit(ctx context.Context, rules picket.Rules, resources func(worker int) []string) contender {
+	g := newGuard(rules)
+	return contender{"Picket", func(worker, n int) {
+		mine := resources(worker)
+		for i := 0; n > 0; n-- {
+			e, err := g.Enter(ctx, mine[i])
+			if err != nil {
+				log.Fatal(err)
+			}
+			e.Exit()
+			if i++; i == len(mine) {
+				i = 0
+			}
+		}
+	}}
+}
+
+func shared(resources ...string) func(int) []string { return func(int) []string { return resources } }
+
+func rows() []row {
+	background := context.Background()
+	return []row{
+		{"no rule", func() []contender {
+			return []contender{enterAndExit(background, picket.Rules{}, shared("free")), sentinelPasses(shared("free")), floor()}
+		}},
+		{"rate rule and breaker", func() []contender {
+			guardSentinel("guarded")
+			return []contender{
+				enterAndExit(background, guarded("guarded"), shared("guarded")),
+				sentinelPasses(shared("guarded")), rateAndGobreaker(), failsafePasses(), floor(),
+			}
+		}},
+		{"the same, inbound, hot key", func() []contender {
+			keys := names("user", hotKeyCount)
+			return []contender{picketHotKey(keys), sentinelHotKey(keys)}
+		}},
+		{"blocked", func() []contender {
+			return []contender{picketBlocked(), sentinelBlocked(), rateBlocked(), failsafeBlocked()}
+		}},
+		{"a resource for each core", func() []contender {
+			resources := names("own", 2)
+			own := func(worker int) []string { return resources[worker : worker+1] }
+			guardSentinel(resources...)
+			return []contender{enterAndExit(background, guarded(resources...), own), sentinelPasses(own)}
+		}},
+		{"in a request's context", func() []contender {
+			return []contender{enterAndExit(requestContext(), guarded("guarded"), shared("guarded")), floor()}
+		}},
+		{"Do three deep, origin", func() []contender { return []contender{picketNested(), floor()} }},
+		{"10,000 resources in turn", func() []contender {
+			resources := names("many", 10_000)
+			// Each core starts at its own end, as unrelated requests would.
+			orders := [][]string{resources, append(resources[5000:len(resources):len(resources)], resources[:5000]...)}
+			inTurn := func(worker int) []string { return orders[worker] }
+			return []contender{enterAndExit(background, picket.Rules{}, inTurn), sentinelPasses(inTurn)}
+		}},
+	}
+}
+
+func picketHotKey(keys []string) contender {
+	rules := guarded("keyed")
+	rules.HotKeys = []picket.HotKeyRule{{Resource: "keyed", Limit: unreached}}
+	g, ctx := newGuard(rules), context.Background()
+	return contender{"Picket", func(worker, n int) {
+		for i := range n {
+			e, err := g.Enter(ctx, "keyed", picket.Inbound(), picket.Key(keys[(i+worker*hotKeyCount/2)%hotKeyCount]))
+			if err != nil {
+				log.Fatal(err)
+			}
+			e.Exit()
+		}
+	}}
+}
+
+func picketBlocked() contender {
+	g, ctx := newGuard(picket.Rules{Flow: []picket.FlowRule{{Resource: "closed"}}}), context.Background()
+	return contender{"Picket", func(_, n int) {
+		for range n {
+			if _, err := g.Enter(ctx, "closed"); err == nil {
+				log.Fatal("Picket let a call pass")
+			}
+		}
+	}}
+}
+
+func picketNested() contender {
+	g, ctx := newGuard(picket.Rules{}), picket.WithOrigin(context.Background(), "app")
+	leaf := func(context.Context) error { return nil }
+	middle := func(ctx context.Context) error { return g.Do(ctx, "leaf", leaf) }
+	top := func(ctx context.Context) error { return g.Do(ctx, "middle", middle) }
+	return contender{"Picket", func(_, n int) {
+		for range n {
+			check(g.Do(ctx, "top", top))
+		}
+	}}
+}
+
+// requestContext has the layers that net/http gives a request, a deadline, and
+// values such as tracing and authentication add.
+func requestContext() context.Context {
+	type key int
+	ctx := context.WithValue(context.Background(), http.ServerContextKey, new(http.Server))
+	ctx = context.WithValue(ctx, http.LocalAddrContextKey, "127.0.0.1:80")
+	ctx, endConnection := context.WithCancel(ctx)
+	ctx, endRequest := context.WithCancel(ctx)
+	ctx, endDeadline := context.WithTimeout(ctx, time.Hour)
+	_, _, _ = endConnection, endRequest, endDeadline // it lasts as long as the program
+	for k := range key(3) {
+		ctx = context.WithValue(ctx, k, k)
+	}
+	return ctx
+}
