@@ -25,6 +25,20 @@ const (
 	CheckCustom      Check = "custom" // a user's [Slot]
 )
 
+// causes lists every Check, the likeliest first. A lane counts blocks by position in it.
+var causes = [...]Check{
+	CheckFlow, CheckBreaker, CheckConcurrency, CheckHotKey, CheckSystem, CheckAdaptive, CheckGateway, CheckAuthority, CheckCustom,
+}
+
+// cause takes an unknown check, as Entry.Refuse may be given, for CheckCustom.
+func (c Check) cause() int {
+	i := 0
+	for i < len(causes)-1 && causes[i] != c {
+		i++
+	}
+	return i
+}
+
 // A BlockError is the refusal of a call. It never holds a hot key's value, so it
 // is safe to log and to show to the caller.
 type BlockError struct {

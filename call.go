@@ -43,6 +43,10 @@ type call struct {
 	err    error
 	values []hotkey.Value // scratch space for one argument
 	users  userSteps
+
+	// Kept from one call to the next.
+	recent      [16]*resource // spares most calls the lookup
+	spareBlocks []BlockError
 }
 
 // callState is the part of a call that starts from zero.
@@ -75,14 +79,15 @@ func (c *call) enter() (err error) {
 	g := c.guard
 	c.now = g.clock.now()
 	c.start = c.now
-	rules := g.rules.Load()
-	if c.resource = g.tree.findResource(c.name); c.resource == nil || !c.resource.touch(c.now) {
-		c.resource = g.tree.addResource(c, rules)
+	r := c.recent[recentIndex(c.name)]
+	if r == nil || r.name != c.name || !r.fresh(c.now) {
+		r = c.findResource()
 	}
-	if c.plan = c.resource.plan.Load(); c.plan == nil || c.plan.revision != rules.revision || c.plan.chain == nil {
+	c.resource, c.plan = r, r.plan.Load()
+	if p := c.plan; p == nil || p.revision != g.rules.Load().revision || p.chain == nil {
 		c.prepare()
 	} else {
-		c.chain = c.plan.chain
+		c.chain = p.chain
 	}
 
 	returned := false
@@ -98,6 +103,24 @@ func (c *call) enter() (err error) {
 	}
 	returned = true
 	return err
+}
+
+// recentIndex is a hash too weak for a table but nearly free.
+func recentIndex(name string) int {
+	if name == "" {
+		return 0
+	}
+	return (len(name) + int(name[len(name)-1]) + int(name[len(name)/2])<<2) % len(call{}.recent)
+}
+
+func (c *call) findResource() *resource {
+	t := c.guard.tree
+	r := t.findResource(c.name)
+	if r == nil || !r.touch(c.now) {
+		r = t.addResource(c, c.guard.rules.Load())
+	}
+	c.recent[recentIndex(c.name)] = r
+	return r
 }
 
 // next passes the call on to the rest of the chain.
@@ -131,7 +154,10 @@ func (c *call) exit() {
 // does this by itself, unless a user's slot panics, refuses ahead of the
 // statistic slot or refuses after passing the call on.
 func (c *call) takeBack(verdict error) {
-	c.selectPath()
+	if !c.selected {
+		c.path, c.selected = c.findPath(), true
+		c.lane = c.guard.tree.addLane(c)
+	}
 	c.buildOrigin()
 	c.retractPass()
 	c.bookRefusal(verdict)
@@ -195,5 +221,13 @@ func (c *call) refuse(b *binding, retryAfter int64, reason error) error {
 		return nil
 	}
 	b.tally.blocked.Add(1)
-	return &BlockError{Resource: c.name, Check: b.check, Rule: b.id, RetryAfter: time.Duration(max(retryAfter, 0)), Reason: reason}
+	// Under overload most calls are refused, so errors are allocated by the dozen.
+	if len(c.spareBlocks) == 0 {
+		c.spareBlocks = make([]BlockError, 12)
+	}
+	block := &c.spareBlocks[0]
+	c.spareBlocks = c.spareBlocks[1:]
+	block.Resource, block.Check, block.Rule = c.name, b.check, b.id
+	block.RetryAfter, block.Reason = time.Duration(max(retryAfter, 0)), reason
+	return block
 }

@@ -58,6 +58,22 @@ func newChain(layout []link, p *plan) *chain {
 	return ch
 }
 
+// standardChain returns the chain of the standard layout. Resources that need the
+// same slots share it.
+func (g *Guard) standardChain(p *plan) *chain {
+	var needed uint
+	for i, l := range g.layout {
+		if p.needs(l) {
+			needed |= 1 << i
+		}
+	}
+	ch, ok := g.chains.Load(needed)
+	if !ok {
+		ch, _ = g.chains.LoadOrStore(needed, newChain(g.layout, p))
+	}
+	return ch.(*chain)
+}
+
 func (p *plan) needs(l link) bool { return l.needed == nil || l.needed(p) }
 
 func (ch *chain) everyExit() []func(*call) {

@@ -16,7 +16,7 @@ import (
 //
 // The error is a [*BlockError], or ctx's if that ends while the call waits.
 // A call that passes allocates nothing once the resource is warm.
-func (g *Guard) Enter(ctx context.Context, resource string, options ...Option) (Entry, error) {
+func (g *Guard) Enter(ctx context.Context, resource string, options ...Option) (e Entry, err error) {
 	scope := scopeOf(ctx)
 	if g.disabled.Load() {
 		return Entry{ctx: ctx, scope: scope}, nil
@@ -32,7 +32,9 @@ func (g *Guard) Enter(ctx context.Context, resource string, options ...Option) (
 		g.calls.Put(c)
 		return Entry{}, err
 	}
-	return Entry{ctx: ctx, scope: scope, place: c.place(), start: c.start, call: c, generation: c.generation.Load()}, nil
+	e.ctx, e.scope, e.place, e.start = c.ctx, c.scope, c.place(), c.start
+	e.call, e.generation = c, c.generation.Load()
+	return e, nil
 }
 
 // Do runs fn as a call of the resource, and returns its error or that of
@@ -72,7 +74,7 @@ func DoValue[T any](
 func (e *Entry) run(fn func(context.Context) error) error {
 	// Without recover, so that a panic keeps its stack.
 	outcome, cause := Failure, errPanicked
-	defer func() { e.end(outcome, cause) }()
+	defer func() { e.call.end(e.generation, outcome, cause) }()
 	err := fn(e.Context())
 	outcome, cause = e.classify(err), err
 	return err

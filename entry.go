@@ -29,17 +29,17 @@ type place struct {
 }
 
 // Exit ends the call, as a success unless [Entry.Fail] said otherwise.
-func (e Entry) Exit() { e.end(Success, nil) }
+func (e Entry) Exit() { e.call.end(e.generation, Success, nil) }
 
 // Done ends the call with the error that err points to, which may be nil. When
 // deferred directly, it also records a panic as a failure and lets it go on.
 func (e Entry) Done(err *error) {
 	if value := recover(); value != nil {
-		e.end(Failure, errPanicked)
+		e.call.end(e.generation, Failure, errPanicked)
 		panic(value)
 	}
 	if err == nil || *err == nil {
-		e.end(Success, nil)
+		e.Exit()
 		return
 	}
 	defer e.Exit() // even if Config.Classify panics
@@ -50,7 +50,7 @@ func (e Entry) Done(err *error) {
 // Of several errors the first failure counts. Fail(nil) does nothing.
 func (e Entry) Fail(err error) {
 	outcome := e.classify(err)
-	if outcome != Success && e.claim(writing) {
+	if outcome != Success && e.call.claim(e.generation, writing) {
 		e.call.record(outcome, err)
 		e.call.generation.Store(e.generation)
 	}
@@ -61,10 +61,10 @@ func (e Entry) Fail(err error) {
 // instead of passed, and gives back its place in rate and concurrency limits. If
 // err is no [*BlockError], it counts as neither.
 func (e Entry) Refuse(err error) {
-	if !e.claim(exited) {
+	c := e.call
+	if !c.claim(e.generation, exited) {
 		return
 	}
-	c := e.call
 	c.reported = true // by whatever refused it
 	if block, ok := errors.AsType[*BlockError](err); ok {
 		err = block
@@ -86,13 +86,13 @@ const (
 	exited  = 2
 )
 
-// claim takes the record, unless the call has exited.
-func (e *Entry) claim(step uint64) bool {
-	if e.call == nil {
+// claim takes the record, unless the call of that generation has exited.
+func (c *call) claim(generation, step uint64) bool {
+	if c == nil {
 		return false
 	}
-	for !e.call.generation.CompareAndSwap(e.generation, e.generation+step) {
-		if e.call.generation.Load() >= e.generation+exited {
+	for !c.generation.CompareAndSwap(generation, generation+step) {
+		if c.generation.Load() >= generation+exited {
 			return false
 		}
 		runtime.Gosched() // a Fail is writing two words
@@ -100,14 +100,12 @@ func (e *Entry) claim(step uint64) bool {
 	return true
 }
 
-func (e *Entry) end(outcome Outcome, err error) {
-	if !e.claim(exited) {
-		return
+func (c *call) end(generation uint64, outcome Outcome, err error) {
+	if c.claim(generation, exited) {
+		c.record(outcome, err)
+		c.exit()
+		c.guard.calls.Put(c)
 	}
-	c := e.call
-	c.record(outcome, err)
-	c.exit()
-	c.guard.calls.Put(c)
 }
 
 // Context returns a context that makes later calls children of this one. They may

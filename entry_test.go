@@ -216,7 +216,7 @@ func TestAllocations(t *testing.T) {
 	key := fmt.Sprint("user", 1)
 	for name, c := range map[string]struct {
 		call func() error
-		want float64
+		most float64
 	}{
 		"no rule":        {func() error { return pass(plain, "free") }, 0},
 		"every rule":     {func() error { return pass(plain, "r", picket.Inbound(), picket.Key(key)) }, 0},
@@ -231,8 +231,8 @@ func TestAllocations(t *testing.T) {
 			}
 		})
 		// The race detector makes sync.Pool drop records.
-		if !raceDetector {
-			equal(t, "allocations with "+name, got, c.want)
+		if got > c.most && !raceDetector {
+			t.Errorf("%s: %v allocations, want at most %v", name, got, c.most)
 		}
 	}
 }

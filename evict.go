@@ -140,7 +140,7 @@ func (p *pathNode) prune(t *tree, now int64, rules *ruleSet) bool {
 	for _, lane := range p.lanes() {
 		r.ledger.Retire(lane)
 	}
-	r.firstPath.CompareAndSwap(p, nil)
+	r.shortcut(p.entrance.name).CompareAndSwap(p, nil)
 	remove(t, &r.paths, p.entrance.name)
 	t.pathCap.drop(p.queued)
 	return true

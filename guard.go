@@ -25,6 +25,7 @@ type Guard struct {
 	layout   []link
 
 	tree                *tree
+	chains              sync.Map // see standardChain
 	hotKeys, shadowKeys *hotkey.Table
 	events              *broker
 	blockLog            *blockLog

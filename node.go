@@ -33,6 +33,9 @@ const evicted = math.MinInt64
 // touch keeps the node from being evicted, unless it is too late.
 func (n *node) touch(now int64) bool { return now < n.freshUntil.Load() || n.refresh(now) }
 
+// fresh reports that the node needs no touch.
+func (n *node) fresh(now int64) bool { return now < n.freshUntil.Load() }
+
 func (n *node) refresh(now int64) bool {
 	for {
 		until := n.freshUntil.Load()
@@ -49,20 +52,27 @@ func (n *node) read(now int64, history *stats.History) stats.Reading {
 // A resource is the node of all calls with one name.
 type resource struct {
 	node
-	plan      atomic.Pointer[plan]
-	firstPath atomic.Pointer[pathNode]
+	plan atomic.Pointer[plan]
+	// Shortcuts into paths: most resources are called under one entrance.
+	defaultPath, namedPath atomic.Pointer[pathNode]
 	// shared marks the overflow resource, which stands for many names.
 	shared  bool
 	name    string
 	kind    Kind
 	paths   index.Table[string, *pathNode]   // by entrance
 	origins index.Table[string, *originNode] // by origin
-	blocks  atomic.Pointer[blockCounts]
 	ledger  stats.Ledger
 
 	shaping sync.Mutex // held while Config.Chain runs, and for nothing else
 	layout  atomic.Pointer[[]link]
 	binding sync.Mutex // orders changes of plan
+}
+
+func (r *resource) shortcut(entrance string) *atomic.Pointer[pathNode] {
+	if entrance == DefaultEntrance {
+		return &r.defaultPath
+	}
+	return &r.namedPath
 }
 
 func (r *resource) lanes() []*stats.Lane {
@@ -92,25 +102,6 @@ func (r *resource) shape(g *Guard) {
 	} else {
 		r.layout.Store(&g.layout)
 	}
-}
-
-// checks lists every Check, for blockCounts.
-var checks = [...]Check{
-	CheckFlow, CheckBreaker, CheckConcurrency, CheckHotKey, CheckSystem, CheckAdaptive, CheckGateway, CheckAuthority, CheckCustom,
-}
-
-// blockCounts fills two cache lines, so that resources share none.
-type blockCounts [16]atomic.Int64
-
-func (r *resource) countBlock(check Check, n int64) {
-	if r.blocks.Load() == nil {
-		r.blocks.CompareAndSwap(nil, new(blockCounts))
-	}
-	i := slices.Index(checks[:], check)
-	if i < 0 {
-		i = len(checks) - 1
-	}
-	r.blocks.Load()[i].Add(n)
 }
 
 // A pathNode is a resource under one entrance. It has one place in the call tree.

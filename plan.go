@@ -92,15 +92,18 @@ func (g *Guard) planAt(now int64, r *resource) *plan {
 		if b.tally == nil {
 			b.tally = new(tally)
 		}
-		p.kept = append(p.kept, keptState{m.activeRule, b.tally, p.bind(g, r, rules, b, states[m.rule])})
+		p.kept = append(p.kept, keptState{m.activeRule, b.tally, p.bind(g, r, rules, now, b, states[m.rule])})
 		delete(states, m.rule)
 		delete(tallies, m.record)
 	}
 	p.indexNames()
-	if layout := r.layout.Load(); layout != nil {
+	switch layout := r.layout.Load(); {
+	case r.shared:
+		p.standard = g.standardChain(p)
+	case layout == &g.layout:
+		p.chain = g.standardChain(p)
+	case layout != nil:
 		p.chain = newChain(*layout, p)
-	} else if r.shared {
-		p.standard = newChain(g.layout, p)
 	}
 	r.plan.Store(p)
 
@@ -117,7 +120,7 @@ func (g *Guard) planAt(now int64, r *resource) *plan {
 
 // bind adds a rule to its slot, with the state that it kept if it is unchanged,
 // and returns the state to keep.
-func (p *plan) bind(g *Guard, r *resource, rules *ruleSet, b binding, kept any) any {
+func (p *plan) bind(g *Guard, r *resource, rules *ruleSet, now int64, b binding, kept any) any {
 	switch spec := b.rule.spec.(type) {
 	case *AuthorityRule:
 		p.bindAuthority(b, spec)
@@ -130,7 +133,7 @@ func (p *plan) bind(g *Guard, r *resource, rules *ruleSet, b binding, kept any) 
 	case *ConcurrencyRule:
 		p.newFlow(b, spec.scope(), float64(spec.Limit))
 	case *FlowRule:
-		return p.bindFlow(b, spec, kept)
+		return p.bindFlow(g, r, now, b, spec, kept)
 	case *BreakerRule:
 		return p.bindBreaker(g, r.name, b, spec, kept)
 	case *AdaptiveRule:

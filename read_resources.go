@@ -56,17 +56,9 @@ func (g *Guard) readResource(now int64, r *resource) ResourceSnapshot {
 	p := g.planOf(r)
 	s := ResourceSnapshot{Name: r.name, Kind: r.kind, Stats: sum{Reading: r.read(now, nil)}.stats(), Breakers: p.breakerStatuses()}
 	s.Adaptive = p.adaptiveStatuses()
-	s.readLatencies(now, r)
+	s.readDetails(now, r)
 	for e := range r.paths.All() {
 		s.Inbound = s.Inbound || e.Value.inbound.Load() != nil
-	}
-	if blocks := r.blocks.Load(); blocks != nil {
-		s.Blocks = map[Check]int64{}
-		for i, check := range checks {
-			if n := blocks[i].Load(); n > 0 {
-				s.Blocks[check] = n
-			}
-		}
 	}
 	for e := range r.origins.All() {
 		s.Origins = append(s.Origins, OriginSnapshot{e.Key, sum{Reading: e.Value.read(now, nil)}.stats()})
@@ -89,8 +81,16 @@ func (g *Guard) readResource(now int64, r *resource) ResourceSnapshot {
 	return s
 }
 
-func (s *ResourceSnapshot) readLatencies(now int64, r *resource) {
-	counts := r.ledger.Latencies(now)
+func (s *ResourceSnapshot) readDetails(now int64, r *resource) {
+	counts, blocks := r.ledger.Details(now)
+	for i, check := range causes {
+		if blocks[i] > 0 {
+			if s.Blocks == nil {
+				s.Blocks = map[Check]int64{}
+			}
+			s.Blocks[check] = blocks[i]
+		}
+	}
 	for _, c := range counts {
 		s.Latencies = append(s.Latencies, Bucket{UpTo: latency.UpTo(c.Bucket), Count: c.Total})
 	}

@@ -80,17 +80,24 @@ func newBreakerState(events *broker, resource string, spec *BreakerRule) *breake
 var errForcedOpen = errors.New("forced open")
 
 func enterBreaker(c *call) error {
-	switch c.plan.forced {
-	case BreakerOpen:
-		return &BlockError{Resource: c.name, Check: CheckBreaker, Rule: "forced", Reason: errForcedOpen}
-	case BreakerClosed:
+	if c.plan.forced != "" {
+		if c.plan.forced == BreakerOpen {
+			return &BlockError{Resource: c.name, Check: CheckBreaker, Rule: "forced", Reason: errForcedOpen}
+		}
 		return c.next()
 	}
 	for _, b := range c.plan.breakers {
-		b.noteMatch()
-		if b.State() == breaker.Closed {
-			continue
+		if b.noteMatch(); b.State() != breaker.Closed {
+			return askBreakers(c)
 		}
+	}
+	return c.next()
+}
+
+// askBreakers decides on a call when some breaker is not closed.
+func askBreakers(c *call) error {
+	for _, b := range c.plan.breakers {
+		b.noteMatch()
 		if probe, ok := b.Admit(c.now); !ok {
 			if err := c.refuse(&b.binding, b.RetryAt()-c.now, nil); err != nil {
 				return err
@@ -114,7 +121,9 @@ func exitBreaker(c *call) {
 			b.hear(c)
 		}
 	}
-	c.abandonProbes()
+	if len(c.probes) > 0 {
+		c.abandonProbes()
+	}
 }
 
 func (b *boundBreaker) hear(c *call) {

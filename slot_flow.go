@@ -30,6 +30,9 @@ type boundFlow struct {
 	meter     *meterKey
 	spec      *FlowRule // nil for a concurrency rule
 	*flowState
+	// plainRate is the counter of the commonest rule, which just limits all calls
+	// to a rate. It spares them the search for node and meter.
+	plainRate *window.Counter
 }
 
 // flowState outlives a reload that leaves its rule unchanged.
@@ -50,9 +53,12 @@ func (p *plan) newFlow(b binding, scope flowScope, limit float64) *boundFlow {
 	return f
 }
 
-func (p *plan) bindFlow(b binding, spec *FlowRule, kept any) any {
+func (p *plan) bindFlow(g *Guard, r *resource, now int64, b binding, spec *FlowRule, kept any) any {
 	f := p.newFlow(b, spec.scope(), spec.Limit)
 	f.spec = spec
+	if f.everyCall && b.only == nil && !spec.Pace && spec.WarmUp == 0 && spec.Cluster == nil {
+		f.plainRate = g.tree.addMeter(now, &r.node, f.meter).Passes
+	}
 	p.remember(spec.Per, spec.MaxWait)
 	if f.flowState, _ = kept.(*flowState); f.flowState != nil {
 		return kept
@@ -72,17 +78,16 @@ func (p *plan) bindFlow(b binding, spec *FlowRule, kept any) any {
 
 func enterFlow(c *call) error {
 	for _, f := range c.plan.flows {
-		if !f.covers(c) {
-			continue
-		}
-		n, counted := &c.resource.node, true
-		if !f.everyCall {
-			if n, counted = f.selectNode(c); n == nil {
-				continue
+		var err error
+		if f.plainRate == nil {
+			err = f.judge(c)
+		} else {
+			f.noteMatch()
+			if used, ok := c.reserveRate(f.plainRate, f.limit); !ok {
+				err = f.overLimit(c, f.plainRate, true, used)
 			}
 		}
-		f.noteMatch()
-		if err := f.judge(c, n, counted); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -92,6 +97,9 @@ func enterFlow(c *call) error {
 // selectNode returns the node that the rule reads for this call, or nil if it
 // does not apply, and whether the call itself counts on that node.
 func (f *boundFlow) selectNode(c *call) (n *node, counted bool) {
+	if f.everyCall {
+		return &c.resource.node, true
+	}
 	origin := c.scope.origin
 	if f.origin != "" && origin != f.origin || f.otherOrigins && !c.plan.isOther(c, f.shadow) {
 		return nil, false
@@ -111,7 +119,11 @@ func (f *boundFlow) selectNode(c *call) (n *node, counted bool) {
 	}
 }
 
-func (f *boundFlow) judge(c *call, n *node, counted bool) error {
+func (f *boundFlow) judge(c *call) error {
+	n, counted := f.selectNode(c)
+	if n == nil || !f.applies(c) {
+		return nil
+	}
 	if f.spec == nil {
 		return f.limitConcurrency(c, c.meter(n, f.meter).InFlight, counted)
 	}
@@ -122,10 +134,13 @@ func (f *boundFlow) judge(c *call, n *node, counted bool) error {
 	if f.spec.Cluster != nil && c.guard.config.Cluster != nil {
 		return f.askCluster(c, counter)
 	}
-	used, ok := f.reserve(c, counter, counted, f.limit)
-	if ok {
-		return nil
+	if used, ok := f.reserve(c, counter, counted, f.limit); !ok {
+		return f.overLimit(c, counter, counted, used)
 	}
+	return nil
+}
+
+func (f *boundFlow) overLimit(c *call, counter *window.Counter, counted bool, used int64) error {
 	if c.mayBorrow && f.spec.Per == time.Second {
 		if at, ok := f.borrow(c, counter, counted); ok {
 			return c.waitUntil(&f.binding, at)

@@ -93,7 +93,11 @@ func enterHotKey(c *call) error {
 	return c.next()
 }
 
-func exitKeys(c *call) { c.releaseKeysSince(0) }
+func exitKeys(c *call) {
+	if len(c.keys) > 0 {
+		c.releaseKeysSince(0)
+	}
+}
 
 func (c *call) releaseKeysSince(kept int) {
 	for _, key := range c.keys[kept:] {

@@ -3,10 +3,19 @@ package picket
 // nodeSelectorSlot finds the call's path node: its resource under its entrance.
 // The first call attaches that to the call tree, below its parent's.
 func nodeSelectorSlot() link {
-	return link{name: SlotNodeSelector, fixed: true, enter: func(c *call) error {
-		c.selectPath()
-		return c.next()
-	}}
+	return link{name: SlotNodeSelector, fixed: true, enter: enterNodeSelector}
+}
+
+func enterNodeSelector(c *call) error {
+	path := c.resource.defaultPath.Load()
+	if c.scope.entrance != "" || path == nil || !path.fresh(c.now) {
+		path = c.findPath()
+	}
+	c.path, c.selected = path, true
+	if c.lane = path.lane(c.inbound).Load(); c.lane == nil {
+		c.lane = c.guard.tree.addLane(c)
+	}
+	return c.next()
 }
 
 func (c *call) entrance() string {
@@ -16,22 +25,14 @@ func (c *call) entrance() string {
 	return c.scope.entrance
 }
 
-func (c *call) selectPath() {
-	if c.selected {
-		return
-	}
-	c.selected = true
-	t := c.guard.tree
-	// Most resources are called under one entrance, which spares the hashing.
-	path := c.resource.firstPath.Load()
-	if entrance := c.entrance(); path == nil || path.entrance.name != entrance {
+func (c *call) findPath() *pathNode {
+	t, entrance := c.guard.tree, c.entrance()
+	path := c.resource.namedPath.Load()
+	if path == nil || path.entrance.name != entrance {
 		path = find(t, &c.resource.paths, entrance)
 	}
 	if path == nil || !path.touch(c.now) {
 		path = t.addPath(c)
 	}
-	c.path = path
-	if c.lane = path.lane(c.inbound).Load(); c.lane == nil {
-		c.lane = t.addLane(c)
-	}
+	return path
 }

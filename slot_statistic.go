@@ -17,9 +17,24 @@ func enterStatistic(c *call) error {
 	if c.borrowedAt != 0 {
 		c.moveReservations()
 	}
-	c.bookPass(c.lane)
-	if c.hasOrigin {
-		c.bookPass(c.origin.lane)
+	for lane := c.lane; lane != nil; lane = c.laneAfter(lane) {
+		var taps *stats.Taps
+		if c.borrowedAt > c.now {
+			taps = lane.PassAt(c.now, c.borrowedAt, c.count)
+		} else {
+			taps = lane.Pass(c.now, c.count, &c.stripe)
+		}
+		if taps != nil {
+			c.feed(taps)
+		}
+	}
+	return nil
+}
+
+// laneAfter steps from the path node's lane to the origin node's, if there is one.
+func (c *call) laneAfter(lane *stats.Lane) *stats.Lane {
+	if c.hasOrigin && lane == c.lane {
+		return c.origin.lane
 	}
 	return nil
 }
@@ -39,18 +54,9 @@ func (c *call) moveReservations() {
 	}
 }
 
-func (c *call) bookPass(lane *stats.Lane) {
-	var taps *stats.Taps
-	if c.borrowedAt > c.now {
-		taps = lane.PassAt(c.now, c.borrowedAt, c.count)
-	} else {
-		taps = lane.Pass(c.now, c.count, &c.stripe)
-	}
-	if taps == nil {
-		return
-	}
-	// What the call has reserved on a meter is its part there already.
-	for _, m := range *taps {
+// feed tells a lane's meters of the pass, unless the call has reserved on them.
+func (c *call) feed(taps *stats.Taps) {
+	for _, m := range taps.Meters {
 		if m.Passes != nil && c.heldRate(m.Passes) == nil {
 			c.feedRate(m.Passes)
 		}
@@ -61,16 +67,14 @@ func (c *call) bookPass(lane *stats.Lane) {
 }
 
 func (c *call) bookRefusal(verdict error) {
-	c.giveBack()
-	block := blockOf(verdict)
-	if block == nil || c.blocked {
-		return
+	if c.holdsAnything() {
+		c.giveBack()
 	}
-	c.blocked = true
-	c.resource.countBlock(block.Check, c.count)
-	c.lane.Block(c.now, c.count, &c.stripe)
-	if c.hasOrigin {
-		c.origin.lane.Block(c.now, c.count, &c.stripe)
+	if block := blockOf(verdict); block != nil && !c.blocked {
+		c.blocked = true
+		for lane := c.lane; lane != nil; lane = c.laneAfter(lane) {
+			lane.Block(c.now, c.count, block.Check.cause(), &c.stripe)
+		}
 	}
 }
 
@@ -78,38 +82,35 @@ func (c *call) retractPass() {
 	if !c.passed {
 		return
 	}
-	c.leave(c.lane.Retract(c.passedAt, c.windowTime(), c.count), false)
-	if c.hasOrigin {
-		c.leave(c.origin.lane.Retract(c.passedAt, c.windowTime(), c.count), false)
+	for lane := c.lane; lane != nil; lane = c.laneAfter(lane) {
+		if taps := lane.Retract(c.passedAt, c.windowTime(), c.count); taps != nil {
+			c.leave(taps, false)
+		}
 	}
 	c.releasePlaces()
 	c.passed = false
 }
 
 func exitStatistic(c *call) {
-	c.bookExit(c.lane)
-	if c.hasOrigin {
-		c.bookExit(c.origin.lane)
+	for lane := c.lane; lane != nil; lane = c.laneAfter(lane) {
+		var taps *stats.Taps
+		if c.outcome == Ignored {
+			taps = lane.Ignore(c.count)
+		} else {
+			taps = lane.Complete(c.now, c.count, c.latency(), c.outcome == Failure, &c.stripe)
+		}
+		if taps != nil && !taps.RatesOnly {
+			c.leave(taps, c.outcome != Ignored)
+		}
 	}
 	if len(c.gauges) > 0 {
 		c.releasePlaces()
 	}
 }
 
-func (c *call) bookExit(lane *stats.Lane) {
-	if c.outcome == Ignored {
-		c.leave(lane.Ignore(c.count), false)
-		return
-	}
-	c.leave(lane.Complete(c.now, c.count, c.latency(), c.outcome == Failure, &c.stripe), true)
-}
-
 // leave tells a lane's meters that the call is no longer in flight.
 func (c *call) leave(taps *stats.Taps, completed bool) {
-	if taps == nil {
-		return
-	}
-	for _, m := range *taps {
+	for _, m := range taps.Meters {
 		if m.Health != nil && completed {
 			m.Health.Complete(c.now, c.count, c.latency())
 		}

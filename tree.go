@@ -151,7 +151,7 @@ func (t *tree) attachPath(c *call, entrance *entranceNode) *pathNode {
 		p.queued = t.pathCap.add(p)
 	}
 	insert(t, &r.paths, entrance.name, p)
-	r.firstPath.CompareAndSwap(nil, p)
+	r.shortcut(entrance.name).CompareAndSwap(nil, p)
 	return p
 }
 

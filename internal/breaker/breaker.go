@@ -38,8 +38,10 @@ type Config struct {
 
 // A Breaker guards one resource.
 type Breaker struct {
-	state      atomic.Int32
-	retryAt    atomic.Int64
+	state   atomic.Int32
+	retryAt atomic.Int64
+	// From badUntil on the window holds no bad call, so a good one need not judge.
+	badUntil   atomic.Int64
 	total, bad *window.Counter
 	config     Config
 
@@ -144,18 +146,23 @@ func (b *Breaker) Record(now int64, bad bool) {
 	if b.State() != Closed {
 		return
 	}
-	// Written total first and read bad first, so that a race never overstates
-	// the ratio.
 	b.total.Add(now, 1)
-	if bad {
-		b.bad.Add(now, 1)
-	}
-	if n := b.bad.Sum(now); n > 0 || b.config.Inclusive && b.config.Threshold == 0 {
-		b.judge(now, n)
+	if bad || now < b.badUntil.Load() || b.config.Inclusive {
+		b.judge(now, bad)
 	}
 }
 
-func (b *Breaker) judge(now, bad int64) {
+func (b *Breaker) judge(now int64, isBad bool) {
+	if isBad {
+		// Twice the window, so that few calls need to write it.
+		if now+b.config.Window > b.badUntil.Load() {
+			b.badUntil.Store(now + 2*b.config.Window)
+		}
+		b.bad.Add(now, 1)
+	}
+	// The total is written first and read last, so that a race never overstates
+	// the ratio.
+	bad := b.bad.Sum(now)
 	c := &b.config
 	total, measure := b.total.Sum(now), float64(bad)
 	if c.Ratio {

@@ -55,7 +55,7 @@ func makeGuesses() (g [512]uint8) {
 
 // Index returns the bucket of d, which must not be negative.
 func Index(d time.Duration) uint8 {
-	v := uint64(d) | 8
+	v := uint64(max(d, 8))
 	shift := uint(bits.Len64(v)-4) & 63
 	i := firstGuess[shift*8+uint(v>>shift&7)]
 	for d > bounds[i] {

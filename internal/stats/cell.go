@@ -15,14 +15,19 @@ import (
 // caller reads a word, then the lane, and then swaps the word successfully, what
 // it read of the lane still held when it was counted.
 type cell struct {
-	passed, blocked atomic.Uint64
 	// exits is a direct-mapped cache of latency buckets.
-	exits [30]atomic.Uint64
+	exits   [32]atomic.Uint64
+	passed  atomic.Uint64
+	blocked [Causes]atomic.Uint64
 }
+
+// Causes is the number of causes by which blocks can be told apart. It rounds a
+// cell up to whole cache lines.
+const Causes = 15
 
 // The layout of a word. passed and blocked use all bits below the stamp as a count.
 //
-//	stamp:10 | latency bucket:8 | failed:1 | count:11 | latency sum:34
+//	stamp:10 | failed:1 | latency bucket + 1:8 | count:11 | latency sum:34
 const (
 	countShift = 34
 	tagShift   = 45
@@ -33,32 +38,33 @@ const (
 	tagMask   = 1<<(stampShift-tagShift) - 1
 	stampMask = 1<<(64-stampShift) - 1
 	plainMask = 1<<stampShift - 1
+
+	// With either of these bits set, one more exit could overflow its field.
+	nearlyFull = 1<<(countShift-1) | 1<<(tagShift-1)
+	// longestBuffered is the latency from which an exit could do so by itself.
+	longestBuffered = time.Duration(1 << (countShift - 1))
 )
 
 const (
 	// busyEvents is how many events in one half second earn a lane its first cell.
 	busyEvents = 8
-	maxCells   = 8
+	maxCells   = 16
 )
 
 // A Stripe picks a caller's cell. Callers on different cores should keep
 // different ones; a lane changes a stripe that meets another.
 type Stripe uint32
 
-// An exitTag is a latency bucket and, in the lowest bit, whether the call failed.
+// An exitTag is a latency bucket and whether the call failed. It is never 0, the
+// tag of a sealed word.
 type exitTag uint64
 
-func tagOf(bucket uint8, failed bool) exitTag {
-	if failed {
-		return exitTag(bucket)<<1 | 1
-	}
-	return exitTag(bucket) << 1
-}
+const failedTag exitTag = 1 << 8
 
-func (c *cell) exit(tag exitTag) *atomic.Uint64 {
-	const n = uint32(len(c.exits))
-	return &c.exits[(uint32(tag>>1)+uint32(tag&1)*(n/2))%n]
-}
+func (t exitTag) bucket() uint8   { return uint8(t) - 1 }
+func (t exitTag) failures() int64 { return int64(t / failedTag) }
+
+func (c *cell) exit(tag exitTag) *atomic.Uint64 { return &c.exits[(tag+tag/failedTag*16)%32] }
 
 // cell returns the stripe's cell, or nil.
 func (l *Lane) cell(s Stripe) *cell {
@@ -117,7 +123,12 @@ func (l *Lane) seal() {
 	var sum Counts
 	for i := range cells {
 		sum.Passed += int64(take(&cells[i].passed) & plainMask)
-		sum.Blocked += int64(take(&cells[i].blocked) & plainMask)
+		for cause := range Causes {
+			if n := int64(take(&cells[i].blocked[cause]) & plainMask); n > 0 {
+				sum.Blocked += n
+				l.countCause(cause, n)
+			}
+		}
 	}
 	l.inFlight += sum.Passed
 	l.book(l.start.Load(), sum, noLatency)
@@ -140,11 +151,11 @@ func (l *Lane) bookExits(word uint64) {
 	if n == 0 {
 		return
 	}
-	tag := word >> tagShift & tagMask
+	tag := exitTag(word >> tagShift & tagMask)
 	start := l.start.Load()
 	l.inFlight -= n
-	l.book(start, Counts{Completed: n, Failed: n * int64(tag&1), Latency: time.Duration(word & sumMask)}, noLatency)
+	l.book(start, Counts{Completed: n, Failed: n * tag.failures(), Latency: time.Duration(word & sumMask)}, noLatency)
 	if l.primary {
-		l.ledger.latencies.add(start, uint8(tag>>1), uint64(n))
+		l.ledger.latencies.add(start, tag.bucket(), uint64(n))
 	}
 }

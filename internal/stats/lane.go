@@ -76,34 +76,52 @@ func (l *Lane) move(now, at, n, calls int64) *Taps {
 	return l.taps.Load()
 }
 
-// Block counts a refused call of n.
-func (l *Lane) Block(now, n int64, s *Stripe) {
+// Block counts a refused call of n. cause is below Causes.
+func (l *Lane) Block(now, n int64, cause int, s *Stripe) {
 	contended := false
 	if c := l.cell(*s); c != nil && n == 1 {
-		if word := c.blocked.Load(); word != 0 && l.covers(now) {
-			if c.blocked.CompareAndSwap(word, word+1) {
+		w := &c.blocked[cause]
+		if word := w.Load(); word != 0 && l.covers(now) {
+			if w.CompareAndSwap(word, word+1) {
 				return
 			}
 			contended = true
 		}
 	}
+	l.blockSlowly(now, n, cause, s, contended)
+}
+
+func (l *Lane) blockSlowly(now, n int64, cause int, s *Stripe, contended bool) {
 	l.ledger.mu.Lock()
 	defer l.ledger.mu.Unlock()
 	if c := l.prepare(now, s, contended); c != nil {
-		c.blocked.CompareAndSwap(0, l.emptyWord())
+		c.blocked[cause].CompareAndSwap(0, l.emptyWord())
 	}
 	l.book(now, Counts{Blocked: n}, noLatency)
+	l.countCause(cause, n)
+}
+
+func (l *Lane) countCause(cause int, n int64) {
+	if !l.primary {
+		return
+	}
+	if l.ledger.blocks == nil {
+		l.ledger.blocks = new([Causes]int64)
+	}
+	l.ledger.blocks[cause] += n
 }
 
 // Complete counts the exit of a call of n that ran for took.
 func (l *Lane) Complete(now, n int64, took time.Duration, failed bool, s *Stripe) *Taps {
-	tag := tagOf(latency.Index(took), failed)
+	tag := exitTag(latency.Index(took)) + 1
+	if failed {
+		tag |= failedTag
+	}
 	contended := false
-	if c := l.cell(*s); c != nil && n == 1 {
+	if c := l.cell(*s); c != nil && n == 1 && took < longestBuffered {
 		w := c.exit(tag)
 		word := w.Load()
-		fits := word>>countShift&countMask < countMask && word&sumMask+uint64(took) <= sumMask
-		if word != 0 && exitTag(word>>tagShift&tagMask) == tag && fits && l.covers(now) && int64(took) >= l.least.Load() {
+		if word&(tagMask<<tagShift|nearlyFull) == uint64(tag)<<tagShift && l.covers(now) && int64(took) >= l.least.Load() {
 			taps := l.taps.Load()
 			if w.CompareAndSwap(word, word+1<<countShift+uint64(took)) {
 				return taps
@@ -122,9 +140,9 @@ func (l *Lane) completeSlowly(now, n int64, took time.Duration, tag exitTag, s *
 		l.bookExits(c.exit(tag).Swap(l.emptyWord() | uint64(tag)<<tagShift))
 	}
 	l.inFlight--
-	l.book(now, Counts{Completed: n, Failed: n * int64(tag&1), Latency: took}, took)
+	l.book(now, Counts{Completed: n, Failed: n * tag.failures(), Latency: took}, took)
 	if l.primary {
-		l.ledger.latencies.add(now, uint8(tag>>1), 1)
+		l.ledger.latencies.add(now, tag.bucket(), 1)
 	}
 	return l.taps.Load()
 }

@@ -20,6 +20,7 @@ type Ledger struct {
 	// lanes has the path lanes, which between them count each call once.
 	lanes     []*Lane
 	latencies histogram
+	blocks    *[Causes]int64 // nil before the first
 	// What retired lanes had counted.
 	retired, retiredInbound totals
 }
@@ -98,12 +99,15 @@ func (g *Ledger) ReadLanes(now int64, history *History, lanes []*Lane) Reading {
 	return r
 }
 
-// Latencies returns the resource's histogram.
-func (g *Ledger) Latencies(now int64) []LatencyCount {
+// Details returns the resource's histogram and its blocks by cause.
+func (g *Ledger) Details(now int64) (latencies []LatencyCount, blocks [Causes]int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, l := range g.lanes {
 		l.seal()
 	}
-	return g.latencies.read(now)
+	if g.blocks != nil {
+		blocks = *g.blocks
+	}
+	return g.latencies.read(now), blocks
 }

@@ -16,7 +16,11 @@ type Meter struct {
 }
 
 // Taps lists the meters that a lane's events feed. It is never changed.
-type Taps []*Meter
+type Taps struct {
+	Meters []*Meter
+	// RatesOnly says that no meter needs to hear of exits.
+	RatesOnly bool
+}
 
 // Tap makes the lane feed m, and adds to m what the lane has counted in the
 // second window and what it has in flight. Each event is either part of that or
@@ -24,7 +28,7 @@ type Taps []*Meter
 func (l *Lane) Tap(now int64, m *Meter) {
 	l.ledger.mu.Lock()
 	defer l.ledger.mu.Unlock()
-	l.retap(func(taps Taps) Taps { return append(taps, m) })
+	l.retap(func(meters []*Meter) []*Meter { return append(meters, m) })
 	if m.InFlight != nil {
 		m.InFlight.Add(l.inFlight)
 	}
@@ -46,20 +50,23 @@ func (l *Lane) Tap(now int64, m *Meter) {
 func (l *Lane) Untap(m *Meter) {
 	l.ledger.mu.Lock()
 	defer l.ledger.mu.Unlock()
-	l.retap(func(taps Taps) Taps { return slices.DeleteFunc(taps, func(t *Meter) bool { return t == m }) })
+	l.retap(func(meters []*Meter) []*Meter {
+		return slices.DeleteFunc(meters, func(other *Meter) bool { return other == m })
+	})
 }
 
-func (l *Lane) retap(change func(Taps) Taps) {
+func (l *Lane) retap(change func([]*Meter) []*Meter) {
 	l.restamp()
-	var taps Taps
+	var meters []*Meter
 	if old := l.taps.Load(); old != nil {
-		taps = slices.Clone(*old)
+		meters = slices.Clone(old.Meters)
 	}
-	if taps = change(taps); len(taps) == 0 {
+	if meters = change(meters); len(meters) == 0 {
 		l.taps.Store(nil)
 		return
 	}
-	l.taps.Store(&taps)
+	needsExits := slices.ContainsFunc(meters, func(m *Meter) bool { return m.InFlight != nil || m.Health != nil })
+	l.taps.Store(&Taps{Meters: meters, RatesOnly: !needsExits})
 }
 
 // Health is the second window of completed calls.
