@@ -27,6 +27,7 @@ type proxyFlags struct {
 	timeout, drain      time.Duration
 	tlsCert, tlsKey     string
 	upstreamCA          string
+	redis               redisFlags
 }
 
 func proxyCommand() *cobra.Command {
@@ -57,6 +58,7 @@ func proxyCommand() *cobra.Command {
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM `file` of the certificate chain for --listen")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `file` of its key")
 	flags.StringVar(&f.upstreamCA, "upstream-ca", "", "PEM `file` of the authorities for https upstreams, in place of the system's")
+	f.redis.register(flags)
 	return cmd
 }
 
@@ -67,7 +69,13 @@ func (f *proxyFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 
-	g, err := picket.New(picket.Config{Logger: logger})
+	store, leave, err := f.redis.join(cmd.Flags(), f.app, logger)
+	if err != nil {
+		return err
+	}
+	defer leave()
+
+	g, err := picket.New(picket.Config{Logger: logger, Cluster: store})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/pflag"
 
+	"github.com/picket/picket"
 	"github.com/picket/picket/cluster"
 	"github.com/picket/picket/internal/redisquota"
 )
@@ -38,4 +39,17 @@ func (f *redisFlags) config(flags *pflag.FlagSet, app string, log *slog.Logger) 
 	}
 	logging.Disable() // the store reports an outage once, and its client at every try
 	return &cluster.RedisConfig{URL: f.url, Namespace: app, Share: f.share, Timeout: f.timeout, Logger: log}, nil
+}
+
+// join returns a Guard's store, which is nil without --redis.
+func (f *redisFlags) join(flags *pflag.FlagSet, app string, log *slog.Logger) (_ picket.Cluster, leave func(), err error) {
+	config, err := f.config(flags, app, log)
+	if config == nil {
+		return nil, func() {}, err
+	}
+	store, err := cluster.NewRedis(*config)
+	if err != nil {
+		return nil, nil, usageError{err}
+	}
+	return store, func() { store.Close() }, nil
 }

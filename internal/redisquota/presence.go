@@ -120,7 +120,19 @@ func (s *Store) beat(ctx context.Context, leaving bool) {
 	if s.call(ctx, s.renew, r); r.err != nil {
 		s.lose(l, r.keys[0], r.err)
 	} else if !leaving && len(r.reply) == 2*len(r.keys) {
-		p.record(s.now(), names, sent, r.reply)
+		before := s.Processes()
+		if p.record(s.now(), names, sent, r.reply); s.Processes() != before {
+			s.logFleet(before == 0)
+		}
+	}
+}
+
+// logFleet keeps a large fleet's comings and goings out of an ordinary log.
+func (s *Store) logFleet(joined bool) {
+	if joined {
+		s.log.Info("joined the fleet on Redis", "namespace", s.namespace, "processes", s.Processes())
+	} else {
+		s.log.Debug("the fleet has changed", "processes", s.Processes())
 	}
 }
 
