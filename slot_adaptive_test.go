@@ -3,6 +3,8 @@ package picket_test
 import (
 	"context"
 	"errors"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -112,7 +114,7 @@ func TestAdaptiveQueueOnAClockThatDoesNotSleep(t *testing.T) {
 		equal(t, "wait", e.Start().Sub(r.clock.Now()).Round(ms), wait)
 		entries = append(entries, e)
 	}
-	r.refused(background, picket.CheckAdaptive, "db")
+	_ = r.refused(background, picket.CheckAdaptive, "db")
 	for _, e := range entries {
 		e.Exit()
 	}
@@ -134,7 +136,7 @@ func TestAdaptiveInboundLimitIsShared(t *testing.T) {
 	rule.Inbound = true
 	r := newRig(t, adaptives(rule))
 	request := r.hold(background, "a", picket.Inbound())
-	r.refused(background, picket.CheckAdaptive, "b", picket.Inbound())
+	_ = r.refused(background, picket.CheckAdaptive, "b", picket.Inbound())
 	equal(t, "outbound passes", r.passes(background, 2, "b"), 2)
 	equal(t, "inner inbound passes", r.passes(request.Context(), 2, "b", picket.Inbound()), 2)
 	if got := r.Snapshot().Adaptive; len(got) != 1 || got[0] != (picket.AdaptiveStatus{Rule: "one", Limit: 1, InFlight: 1}) {
@@ -150,7 +152,7 @@ func TestAdaptiveStateOverReloads(t *testing.T) {
 	old := r.hold(background, "db")
 	rules.Flow = []picket.FlowRule{{Resource: "db", Limit: 100}}
 	r.load(rules)
-	r.refused(background, picket.CheckAdaptive, "db")
+	_ = r.refused(background, picket.CheckAdaptive, "db")
 
 	rules.Adaptive[0].MaxLimit = 2
 	r.load(rules)
@@ -178,7 +180,7 @@ func TestAdaptiveGivesBackWhatALaterRefusalHeld(t *testing.T) {
 		ch.AddLast("last", slotFuncs{enter: func(c picket.Call) error { return last(c) }})
 	}})
 	last = func(picket.Call) error { return errBoom }
-	r.refused(background, picket.CheckCustom, "db")
+	_ = r.refused(background, picket.CheckCustom, "db")
 	last = func(picket.Call) error { panic("boom") }
 	equal(t, "panic", panics(func() { _ = r.try(background, "db") }), any("boom"))
 	last = func(picket.Call) error { return nil }
@@ -235,6 +237,9 @@ func TestAdaptiveDropsACallWhoseCallerLeftWhileItYielded(t *testing.T) {
 }
 
 func TestAdaptivePassDoesNotAllocate(t *testing.T) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector makes sync.Pool drop what it is given")
+	}
 	g := newGuard(t, picket.Config{Rules: adaptives(
 		picket.AdaptiveRule{Resource: "db"}, picket.AdaptiveRule{Inbound: true}, picket.AdaptiveRule{Inbound: true, Shadow: true})})
 	equal(t, "allocations", testing.AllocsPerRun(1000, func() {
