@@ -192,6 +192,8 @@ func TestIdleGuardRunsNothingAndCloseStopsAll(t *testing.T) {
 
 type clusterFunc func(picket.ClusterRequest) picket.ClusterVerdict
 
+func (clusterFunc) Return(picket.ClusterRequest, int64) {}
+
 func (f clusterFunc) Take(_ context.Context, req picket.ClusterRequest) picket.ClusterVerdict {
 	return f(req)
 }
