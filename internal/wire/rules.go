@@ -25,6 +25,10 @@ func ListRules(source string, rules picket.Rules) ([]Rule, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Compact, as it will be on the wire, so that equal rules have equal bytes.
+	if document, err = json.Marshal(json.RawMessage(document)); err != nil {
+		return nil, err
+	}
 	var sections map[picket.RuleKind]json.RawMessage
 	if err := json.Unmarshal(document, &sections); err != nil {
 		return nil, err
