@@ -28,6 +28,7 @@ type proxyFlags struct {
 	tlsCert, tlsKey     string
 	upstreamCA          string
 	redis               redisFlags
+	console             agentFlags
 }
 
 func proxyCommand() *cobra.Command {
@@ -59,6 +60,7 @@ func proxyCommand() *cobra.Command {
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `file` of its key")
 	flags.StringVar(&f.upstreamCA, "upstream-ca", "", "PEM `file` of the authorities for https upstreams, in place of the system's")
 	f.redis.register(flags)
+	f.console.register(flags)
 	return cmd
 }
 
@@ -87,6 +89,12 @@ func (f *proxyFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer stopRules()
+
+	unlink, err := f.console.start(cmd.Context(), g, f.app, f.rulesCopyDir, logger)
+	if err != nil {
+		return err
+	}
+	defer unlink()
 
 	proxy, err := gateway.New(g, config)
 	if err != nil {
