@@ -120,22 +120,22 @@ func openDatabase(ctx context.Context, path, durability string) (*database, erro
 	if err != nil {
 		return nil, err
 	}
+	const patience = "busy_timeout(10000)"
+	pragmas := []string{patience, "foreign_keys(ON)", "journal_mode(WAL)", "journal_size_limit(16777216)", durability}
 	// SQLite would make the file readable by all. Closing a file that exists
 	// would drop the locks that this process holds on it.
 	if f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		_ = f.Close()
+		// Only for a new file: it is a write, and a console must start on a full disk.
+		pragmas = append([]string{"auto_vacuum(INCREMENTAL)"}, pragmas...)
 	} else if !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	name := func(query url.Values) string {
 		return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query.Encode()}).String()
 	}
-	const patience = "busy_timeout(10000)"
 	db := new(database)
-	if db.writer, err = sql.Open("sqlite", name(url.Values{
-		"_txlock": {"immediate"},
-		"_pragma": {patience, "auto_vacuum(INCREMENTAL)", "foreign_keys(ON)", "journal_mode(WAL)", "journal_size_limit(16777216)", durability},
-	})); err != nil {
+	if db.writer, err = sql.Open("sqlite", name(url.Values{"_txlock": {"immediate"}, "_pragma": pragmas})); err != nil {
 		return nil, err
 	}
 	if db.readers, err = sql.Open("sqlite", name(url.Values{"_pragma": {patience}})); err != nil {

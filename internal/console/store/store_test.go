@@ -76,6 +76,17 @@ func TestAFullDiskRefusesASaveAndLosesNothing(t *testing.T) {
 	must(t, save(t, s, 2, large))
 }
 
+func TestOpeningWritesNothing(t *testing.T) {
+	dir := t.TempDir()
+	must(t, open(t, dir).Close())
+	open(t, dir)
+	for _, name := range []string{consoleFile, historyFile} {
+		if log, _ := os.ReadFile(filepath.Join(dir, name+"-wal")); len(log) > 0 {
+			t.Errorf("%d bytes were written to %s, which a full disk would refuse", len(log), name)
+		}
+	}
+}
+
 func TestALaterSchemaIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
