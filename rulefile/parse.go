@@ -18,6 +18,7 @@ package rulefile
 
 import (
 	"fmt"
+	"reflect"
 
 	"github.com/picket/picket"
 )
@@ -154,10 +155,7 @@ func (p *parser) admit(one *picket.Rules, id string, line int) (field, reason st
 		return invalid.Field, invalid.Reason
 	}
 	if first, taken := p.byID[id]; taken {
-		var both picket.Rules
-		appendRules(&both, first.rule)
-		appendRules(&both, one)
-		if validate(both) != nil {
+		if !reflect.DeepEqual(first.rule, one) {
 			return "id", fmt.Sprintf("%s is already that of the rule on line %d", quote(id), first.line)
 		}
 	} else if id != "" {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"unicode/utf8"
 )
 
 // blankExtras returns a copy of text with spaces for its comments and trailing
@@ -114,9 +115,14 @@ func (r *jsonReader) syntaxError(cause error) *Error {
 	if !ok {
 		return errorAt(r.line, "%v", cause)
 	}
-	line := 1 + bytes.Count(r.text[:max(syntax.Offset-1, 0)], []byte{'\n'})
+	at := max(syntax.Offset-1, 0)
+	line := 1 + bytes.Count(r.text[:at], []byte{'\n'})
 	if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) {
 		return errorAt(line, "unexpected end of input: the document is cut short")
+	}
+	// The decoder would name only the first byte of a curly quote or a wide comma.
+	if c, _ := utf8.DecodeRune(r.text[at:]); c >= utf8.RuneSelf {
+		return errorAt(line, "invalid character %q (%[1]U): JSON's punctuation and spaces are ASCII", c)
 	}
 	return errorAt(line, "%v", syntax)
 }

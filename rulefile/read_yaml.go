@@ -35,7 +35,7 @@ func readYAML(text []byte) ([]*node, *Error) {
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, yamlError(err)
+			return nil, yamlError(err, text)
 		}
 		for _, content := range doc.Content {
 			root, err := r.value(content, 1)
@@ -53,8 +53,8 @@ func readYAML(text []byte) ([]*node, *Error) {
 	return roots, nil
 }
 
-// yamlError takes the line out of the parser's message.
-func yamlError(err error) *Error {
+// yamlError takes the line out of the parser's message, and adds the likely cause.
+func yamlError(err error, document []byte) *Error {
 	text, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
 	if rest, ok := strings.CutPrefix(text, "line "); ok {
 		var number string
@@ -64,6 +64,10 @@ func yamlError(err error) *Error {
 	switch {
 	case strings.HasPrefix(text, "exceeded max depth"):
 		return tooDeep(line)
+	case bytes.HasPrefix(bytes.TrimSpace(document), []byte("```")):
+		text += " (remove the ``` lines around the document)"
+	case bytes.ContainsAny(document, "\u00a0\u3000"):
+		text += " (the text has a no-break or full-width space, which YAML does not take for a space)"
 	case strings.Contains(text, "cannot start any token"):
 		text += " (YAML indents with spaces, not tabs)"
 	case strings.HasPrefix(text, "did not find expected ','"):

@@ -111,15 +111,19 @@ func (p *parser) sentinelList(list *node, kind Kind, name string, kubernetes boo
 		e := newEntry(unwrap(n))
 		e.kubernetes = kubernetes
 		p.sentinelRule(e, n, kind)
+		if e.fault == nil && len(e.warnings) == 0 {
+			continue
+		}
+		label := ruleLabel(name, i, e.node)
 		if e.fault != nil {
-			e.fault.Rule = ruleLabel(name, i, e.node)
+			e.fault.Rule = label
 			if err := p.reject(e.fault); err != nil {
 				return err
 			}
 			continue
 		}
 		for _, w := range e.warnings {
-			w.Rule = ruleLabel(name, i, e.node)
+			w.Rule = label
 			p.warn(w)
 		}
 	}
