@@ -14,7 +14,7 @@ export const session = { user: undefined, expired: false };
 export const canEdit = () => ["editor", "admin"].includes(session.user?.role);
 export const isAdmin = () => session.user?.role === "admin";
 
-export class APIError extends Error {
+class APIError extends Error {
   constructor({ code, message, problems = [] }) {
     super(has(`error.${code}`) ? t(`error.${code}`) : message);
     Object.assign(this, { code, detail: message, problems });

@@ -7,39 +7,49 @@ import { t } from "../core/i18n.js";
 import { live } from "../core/live.js";
 import { appHref, route } from "../core/route.js";
 import { addRuleButton, ruleActions } from "../rules/actions.js";
+import { isBreaker } from "../rules/kinds.js";
 import { summary, target } from "../rules/list.js";
 import { icon } from "../ui/icon.js";
-import { badge, card, loaded, pageHead } from "../ui/parts.js";
+import { badge, card, loaded, name, pageHead } from "../ui/parts.js";
 import { table } from "../ui/table.js";
-import { charts, rangePicker, reading, resourceLink, tiles } from "../ui/traffic.js";
+import { charts, liveInstances, rangePicker, reading, resourceLink, tiles } from "../ui/traffic.js";
 import { breakersCard } from "./breakers.js";
 import { eventList } from "./events.js";
 import { linkSteps } from "./link.js";
 
 const MOST_BLOCKED = 10;
+const MOST_EVENTS = 6;
 
 export function overviewPage(app) {
   return loaded(live(appPath(app)), (data) => {
-    const about = t("overview.about", { instances: t("count.instances", { n: data.instances }), rules: t("count.rules", { n: data.rules }), revision: data.revision });
+    const about = t("overview.about", { instances: t("count.instances", { n: data.instances }), rules: t("count.rules", { n: data.rules }) });
     const head = pageHead(t("page.overview"), about, rangePicker(), addRuleButton(app));
     // An application that has gone quiet still has a history worth charting.
-    if (data.instances + data.dead === 0) return [head, linkSteps(app), data.revision > 0 && charts(app)];
+    if (data.instances + data.dead === 0) return [head, linkSteps(app), charts(app)];
     const traffic = trafficOf(app, data);
     return [
       head,
-      traffic && tiles(traffic),
-      data.instances > 0 && blockingCard(app),
+      traffic && [tiles(traffic), blockingCard(app)],
       charts(app),
       breakersCard(app),
-      card(t("overview.events"), loaded(reading(app, "events", { limit: 6 }), ({ events }) => eventList(app, events)),
+      card(t("overview.events"), loaded(reading(app, "events", { limit: 200 }, 5000), ({ events }) => eventList(app, digest(events))),
         h("a", { href: appHref(app, "events") }, t("overview.allEvents"))),
     ];
   });
 }
 
+// One flapping breaker, or one save in a large fleet, would fill the list. Of
+// the events that instances repeat, the digest keeps the latest.
+function digest(events) {
+  const topic = ({ id, kind, resource, rule, source, message }) => (kind === "breaker" || kind === "rules" ? JSON.stringify([resource, rule, source, message]) : id);
+  return [...Map.groupBy(events, topic).values()].map(([latest]) => latest).slice(0, MOST_EVENTS);
+}
+
+// Without a live instance there is no traffic to show, which is not the same as none.
 function trafficOf(app, fleet) {
   const { instance } = route().query;
-  return instance ? live(appPath(app, "instances")).data?.instances.find(({ name }) => name === instance)?.traffic : fleet.traffic;
+  if (!instance) return fleet.instances > 0 && fleet.traffic;
+  return liveInstances(app)?.find(({ name }) => name === instance)?.traffic;
 }
 
 function blockingCard(app) {
@@ -55,14 +65,25 @@ function blockingCard(app) {
   })), more && h("a", { href: appHref(app, "resources", { sort: "-blocked" }) }, t("overview.allBlocked")));
 }
 
+// Rules are reported less often than traffic. So their rates only divide up a
+// resource's blocked calls, and for a moment its blocks may have no rule yet.
 function blockedRows(resources, rules) {
   const byID = new Map(rules.toReversed().map((status) => [status.id, status]));
-  return resources.flatMap((resource) => resource.blocking.filter((by) => !by.shadow).map((by) => ({
-    ...by,
-    resource: resource.name,
-    status: byID.get(by.rule),
-    share: Math.min(1, by.rate / (resource.traffic.passed + resource.traffic.blocked || by.rate)),
-  }))).sort((a, b) => b.rate - a.rate);
+  return resources.filter(({ traffic }) => traffic.blocked > 0).flatMap(({ name, traffic, blocking, forced }) => {
+    const known = blocking.filter((by) => !by.shadow);
+    const causes = known.length ? known : [{ rate: 1 }];
+    const sum = causes.reduce((total, by) => total + by.rate, 0);
+    return causes.map((by) => {
+      const rate = (traffic.blocked * by.rate) / sum;
+      return { ...by, resource: name, forced, rate, share: rate / (traffic.passed + traffic.blocked), status: byID.get(by.rule) };
+    });
+  }).sort((a, b) => b.rate - a.rate);
+}
+
+function cause({ status, rule, kind, forced }) {
+  if (forced === "open" && (!status || isBreaker(kind))) return t("forced.open");
+  if (status) return summary(status);
+  return rule ? name(rule) : h("span.muted", t(kind === "custom" ? "kind.custom" : "overview.unknownRule"));
 }
 
 function shadowRows(rules) {
@@ -82,7 +103,7 @@ function blockingTable(app, rows) {
       { label: t("resource"), class: "lead", cell: (row) => (row.shadow ? target(app, row.status) : resourceLink(app, row.resource)) },
       { label: t("traffic.blocked"), numeric: true, class: "rate", cell: (row) => h("b", { class: row.shadow ? "muted" : "blocked" }, t("rate", { rate: number(row.rate) })) },
       { label: t("overview.share"), cell: (row) => (row.shadow ? badge(t("overview.shadowOnly"), "shadow", t("hint.shadow")) : share(row)) },
-      { label: t("overview.by"), class: "text", cell: (row) => (row.status ? summary(row.status) : row.rule || t(row.kind === "custom" ? "kind.custom" : "forced.open")) },
+      { label: t("overview.by"), class: "text", cell: cause },
       { hiddenLabel: t("actions"), class: "buttons", cell: (row) => row.status && ruleActions(app, row.status, { removable: false }) },
     ],
   });

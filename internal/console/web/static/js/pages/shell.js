@@ -11,9 +11,13 @@ import { attempt } from "../ui/dialog.js";
 import { select } from "../ui/field.js";
 import { icon } from "../ui/icon.js";
 import { button, notice } from "../ui/parts.js";
+import { liveInstances } from "../ui/traffic.js";
 
 const TABS = ["overview", "resources", "tree", "rules", "history", "events", "instances"];
 const FLEET_ONLY = ["history", "instances"];
+const TOLERATED_LAG = 5000;
+
+let lag = null;
 
 export function shell({ app, page }, content) {
   const status = live("status");
@@ -43,8 +47,20 @@ function staleText({ error, since }) {
   return since ? `${why} ${t("stale.since", { time: clock(since) })}` : why;
 }
 
-function fleetWarning({ name, instances, dead, behind, revision }, page) {
-  const text = instances === 0 && dead > 0 ? t("warn.silent") : behind > 0 ? t("warn.behind", { n: behind, revision }) : null;
+// Instances take a moment to confirm each save, which is no cause for a warning.
+function lagging({ name, behind, revision }) {
+  if (behind === 0 || lag?.name !== name || lag.revision !== revision) lag = { name, revision, since: Date.now() };
+  return Date.now() - lag.since > TOLERATED_LAG;
+}
+
+function fleetWarning(summary, page) {
+  const { name, instances, dead, behind, revision } = summary;
+  const { instance } = route().query;
+  const text = [
+    instances === 0 && dead > 0 && t("warn.silent"),
+    instance && liveInstances(name)?.every((other) => other.name !== instance) && t("warn.instanceSilent", { instance }),
+    lagging(summary) && behind > 0 && t("warn.behind", { n: behind, revision }),
+  ].find(Boolean);
   return text && notice("warn", text, " ", page !== "instances" && h("a", { href: appHref(name, "instances") }, t("warn.seeInstances")));
 }
 
@@ -75,16 +91,15 @@ function appPicker(app, page) {
 
 function tabs(app, page) {
   const current = page === "resource" ? "resources" : page;
-  const reveal = (link) => link.ariaCurrent && (link.parentNode.scrollLeft = link.offsetLeft - 100);
   return h("div.tab-row",
     h("nav.tabs", { "aria-label": t("application") },
-      TABS.map((tab) => h("a", { href: appHref(app, tab), "aria-current": tab === current ? "page" : null, created: reveal }, t(`page.${tab}`)))),
+      TABS.map((tab) => h("a", { href: appHref(app, tab), "aria-current": tab === current ? "page" : null }, t(`page.${tab}`)))),
     !FLEET_ONLY.includes(page) && instancePicker(app));
 }
 
 function instancePicker(app) {
   const chosen = route().query.instance ?? "";
-  const all = (live(appPath(app, "instances"), {}, 5000).data?.instances ?? []).filter((instance) => instance.live).map(({ name }) => name);
+  const all = (liveInstances(app) ?? []).map(({ name }) => name);
   const options = [["", t("fleet", { n: all.length })], ...all.map((name) => [name, name])];
   if (chosen && !all.includes(chosen)) options.push([chosen, t("instance.gone", { name: chosen })]);
   return select(options, chosen, (instance) => setQuery({ instance }), { id: "instance", class: chosen && "narrowed", "aria-label": t("instance") });

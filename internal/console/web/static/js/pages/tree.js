@@ -10,8 +10,6 @@ import { badge, button, card, empty, loaded, name, notice, pageHead, searchBox, 
 import { table } from "../ui/table.js";
 import { breakerBadge, reading, resourceLink, trafficColumns } from "../ui/traffic.js";
 
-const DEFAULT_ENTRANCE = "(default)";
-
 const collapsed = new Set();
 
 export function treePage(app) {
@@ -46,14 +44,14 @@ function flatten(nodes, above, expandAll) {
 
 function list(app, rows) {
   const add = (row) => row.depth > 0 &&
-    addRuleButton(app, { resource: row.name, ...(row.entrance !== DEFAULT_ENTRANCE && { entrance: row.entrance }) }, { class: "small quiet" });
+    addRuleButton(app, { resource: row.name, entrance: row.entrance }, { class: "small quiet" });
   return table({
     id: "tree",
     rows,
     key: (row) => row.key,
     rowClass: (row) => row.depth === 0 && "group",
     columns: [
-      { label: t("resource"), class: "lead grow", cell: (row) => node(app, row) },
+      { label: t("resource"), class: "lead", cell: (row) => node(app, row) },
       ...trafficColumns("passed", "blocked", "failed", "concurrency", "avgLatency"),
       { hiddenLabel: t("actions"), class: "buttons", optional: true, cell: add },
     ],
@@ -62,9 +60,7 @@ function list(app, rows) {
 
 function node(app, row) {
   const toggle = () => collapsed.delete(row.key) || collapsed.add(row.key);
-  // The blocking rules are the whole resource's, and may spare this path.
-  const blocking = row.blocking.filter((by) => by.shadow || row.traffic.blocked > 0);
   return h("div.node", { vars: { depth: row.depth } },
     row.children.length > 0 ? button(icon("chevron"), toggle, { class: "twist quiet", "aria-expanded": row.open, "aria-label": t("tree.toggle", row) }) : h("span.twist"),
-    h("div.badges", row.depth === 0 ? [name(row.name), badge(t("field.entrance"))] : [resourceLink(app, row.name), breakerBadge(row), blockers(blocking)]));
+    h("div.badges", row.depth === 0 ? [name(row.name), badge(t("field.entrance"))] : [resourceLink(app, row.name), breakerBadge(row), blockers(row)]));
 }

@@ -10,7 +10,7 @@ import { badge, button } from "../ui/parts.js";
 import { loadRules, rebase } from "./document.js";
 import { fromDraft, toDraft } from "./draft.js";
 import { ruleForm, showProblems } from "./form.js";
-import { KINDS, namesResource } from "./kinds.js";
+import { hasField, KINDS } from "./kinds.js";
 import { proposeDocument, review } from "./review.js";
 
 // proposeEdit previews edit(rules) on the latest revision.
@@ -26,13 +26,13 @@ export function addRuleButton(app, preset = {}, props = { class: "primary" }) {
   return canEdit() && button([icon("plus"), h("span", t("rule.add"))], () => chooseKind(app, preset), props);
 }
 
-// A preset holds the resource, and perhaps the origin or entrance, to start from.
-function chooseKind(app, preset) {
-  const fits = (kind) => Object.keys(preset).every((key) => key === "entrance" || KINDS[kind].some((field) => field.name === key));
+// A preset holds the resource, and perhaps the origin, to start from. Its entrance
+// is only filled in: a new rule covers the whole resource unless told otherwise.
+function chooseKind(app, { entrance, ...preset }) {
+  const fits = (kind) => Object.keys(preset).every((key) => hasField(kind, key));
   const choose = (dialog, kind) => {
     dialog.close();
-    const start = Object.fromEntries(Object.entries(preset).filter(([key]) => KINDS[kind].some((field) => field.name === key)));
-    return attempt(() => openForm(app, kind, null, start));
+    return attempt(() => openForm(app, kind, null, preset, entrance));
   };
   openDialog((dialog) => ({
     title: preset.resource ? t("rule.addTo", preset) : t("rule.add"),
@@ -41,12 +41,13 @@ function chooseKind(app, preset) {
   }));
 }
 
-async function openForm(app, kind, id, preset) {
-  const [rules, { resources }] = await Promise.all([loadRules(app), namesResource(kind) ? get(appPath(app, "resources"), { limit: 1000 }) : { resources: [] }]);
+async function openForm(app, kind, id, preset, entrance) {
+  const [rules, { resources }] = await Promise.all([loadRules(app), hasField(kind, "resource") ? get(appPath(app, "resources"), { limit: 1000 }) : { resources: [] }]);
   const original = rules.find(kind, id);
   if (id && !original) throw new Error(t("rule.gone"));
   const start = original ?? preset;
   const form = new Form("rule", toDraft(kind, start));
+  if (entrance) form.values.entrance = entrance;
 
   async function submit(dialog) {
     const { rule, errors } = fromDraft(kind, form.values, start);

@@ -120,4 +120,6 @@ export const KINDS = {
 
 export const MATCHES = ["exact", "prefix", "contains", "glob", "regex"];
 
-export const namesResource = (kind) => KINDS[kind].some((field) => field.name === "resource");
+export const isBreaker = (kind) => kind === "breakers" || kind === "defaultBreakers";
+
+export const hasField = (kind, name) => KINDS[kind].some((field) => field.name === name);

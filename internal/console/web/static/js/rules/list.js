@@ -8,6 +8,7 @@ import { table } from "../ui/table.js";
 import { figure, resourceLink } from "../ui/traffic.js";
 import { ruleActions } from "./actions.js";
 import { describe, targetOf } from "./describe.js";
+import { isBreaker } from "./kinds.js";
 
 export function ruleTable(app, rules, { withTarget = true } = {}) {
   return table({
@@ -29,10 +30,12 @@ export function target(app, { kind, rule }) {
   return targetOf(kind, rule) ?? (rule.regex ? [name(rule.resource), " ", badge(t("rule.pattern"))] : resourceLink(app, rule.resource ?? rule.name));
 }
 
+const perInstance = ({ rule }) => rule.limit > 0 && !rule.cluster;
+
 export function summary(status) {
   return [
     h("div", describe(status.kind, status.rule)),
-    h("div.sub", t(`kind.${status.kind}`), " · ", name(status.id), !status.editable && [" · ", t("rule.keptIn", status)]),
+    h("div.sub", t(`kind.${status.kind}`), " · ", perInstance(status) && [t("rule.perInstance"), " · "], name(status.id), !status.editable && [" · ", t("rule.keptIn", status)]),
     status.warning && h("div.sub.failed", status.warning),
   ];
 }
@@ -54,7 +57,10 @@ function total({ rule, blocked, delayed, wouldBlock, wouldDelay }) {
 }
 
 // blockers names the rules that refuse a resource's calls now.
-export function blockers(blocking) {
-  return blocking.filter(({ rule, kind }) => rule || kind === "custom").slice(0, 2).map(({ rule, kind, rate, shadow }) =>
+export function blockers({ blocking, traffic, breaker, forced }) {
+  const hasOwnBadge = (kind) => isBreaker(kind) && (forced === "open" || breaker === "open" || breaker === "halfOpen");
+  // A node of the tree carries the rules of its whole resource, which may spare it.
+  const blocks = ({ kind, shadow }) => shadow || (traffic.blocked > 0 && !hasOwnBadge(kind));
+  return blocking.filter(blocks).slice(0, 2).map(({ rule, kind, rate, shadow }) =>
     badge(t(shadow ? "blocker.shadow" : "blocker", { kind: t(`kind.${kind}`), rate: number(rate) }), shadow ? "shadow" : "bad", rule));
 }

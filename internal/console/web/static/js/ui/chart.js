@@ -103,8 +103,9 @@ function drawMarks(plot, marks, colour, font) {
   Object.assign(ctx, { strokeStyle: colour, fillStyle: colour, lineWidth: scale, textAlign: "center", textBaseline: "bottom" });
   ctx.font = font.replace("11px", `${11 * scale}px`);
   ctx.setLineDash([3 * scale, 3 * scale]);
-  let labelledUpTo = -Infinity;
-  for (const { time, label } of marks) {
+  // Where labels would overlap, the later change keeps its own.
+  let labelledFrom = Infinity;
+  for (const { time, label } of marks.toReversed()) {
     const x = Math.round(plot.valToPos(time, "x", true));
     if (x < bbox.left || x > bbox.left + bbox.width) continue;
     ctx.beginPath();
@@ -112,9 +113,9 @@ function drawMarks(plot, marks, colour, font) {
     ctx.lineTo(x, bbox.top + bbox.height);
     ctx.stroke();
     const half = ctx.measureText(label).width / 2 + 2 * scale;
-    if (x - half < labelledUpTo) continue;
+    if (x + half > labelledFrom) continue;
     ctx.fillText(label, x, bbox.top - 2 * scale);
-    labelledUpTo = x + half;
+    labelledFrom = x - half;
   }
   ctx.restore();
 }

@@ -8,21 +8,28 @@ import { button, errorNotice } from "./parts.js";
 
 let stack = [];
 let lastKey = 0;
+// Where the focus is about to go, for a dialog that opens as another closes.
+let returningTo = null;
 
 // openDialog shows view(dialog), which returns {title, body, action}. The action
 // is {label, run, danger, disabled}; what run throws is shown in the dialog.
 // While dirty() is true, Escape and leaving the page ask before discarding.
 export function openDialog(view, { size, dirty = () => false } = {}) {
-  const opener = document.activeElement;
+  const opener = returningTo ?? document.activeElement;
   const dialog = {
     key: ++lastKey,
     view,
     size,
     dirty,
     close() {
+      if (!stack.includes(dialog)) return;
       // Dialogs above this one were opened from it.
-      if (stack.includes(dialog)) stack = stack.slice(0, stack.indexOf(dialog));
-      afterRedraw(() => (opener.isConnected ? opener : document.querySelector("main"))?.focus({ preventScroll: true }));
+      stack = stack.slice(0, stack.indexOf(dialog));
+      returningTo = opener;
+      afterRedraw(() => {
+        returningTo = null;
+        (opener.isConnected ? opener : document.querySelector("main"))?.focus({ preventScroll: true });
+      });
     },
   };
   stack.push(dialog);
@@ -63,6 +70,8 @@ function frame(dialog) {
       class: dialog.size,
       "aria-labelledby": titleID,
       created: show,
+      // An Enter that is held down must not confirm the dialog that it opened.
+      onkeydown: (event) => event.key === "Enter" && event.repeat && event.target.localName !== "textarea" && event.preventDefault(),
       oncancel: (event) => escape(event, dialog),
       // Browsers let a second Escape through whatever the page says.
       onclose: (event) => stack.includes(dialog) && event.target.isConnected && event.target.showModal(),

@@ -5,7 +5,7 @@ import { t } from "../core/i18n.js";
 import { setQuery } from "../core/route.js";
 import { button } from "./parts.js";
 
-const PAGE = 100;
+const PAGE = 250;
 
 // For each table: the order of its rows as last shown, and how many it shows.
 const states = new Map();

@@ -15,11 +15,13 @@ const RANGES = new Map([["1m", 1000], ["5m", 5000], ["15m", 5000], ["1h", 15_000
 // reading follows a part of an application, for the instance that is chosen.
 export const reading = (app, part, query, every) => live(appPath(app, part), { instance: route().query.instance, ...query }, every);
 
+export const liveInstances = (app) => live(appPath(app, "instances")).data?.instances.filter((instance) => instance.live);
+
 export const resourceLink = (app, resource) => h("a", { href: appHref(app, "resource", { name: resource }) }, name(resource));
 
 export const figure = (n, tone) => h("span", { class: n > 0 ? tone : "zero" }, number(n));
 
-export const blockedShare = ({ passed, blocked }) => (blocked > 0 ? blocked / (passed + blocked) : 0);
+const blockedShare = ({ passed, blocked }) => (blocked > 0 ? blocked / (passed + blocked) : 0);
 
 // trafficColumns are for a table whose rows have traffic.
 export function trafficColumns(...names) {
@@ -73,7 +75,7 @@ export function charts(app, resource) {
     const line = (key, tone, fill) => ({ label: t(`series.${key}`), tone, fill, values: data[key] });
     const draw = (title, format, ...series) => chart({ title, format, series, times: data.time, marks });
     return h("div.charts",
-      draw(t("chart.calls"), number, line("passed", "passed", true), line("blocked", "blocked", true), line("failed", "failed")),
+      draw(t("chart.calls"), number, line("passed", "passed", true), line("blocked", "blocked"), line("failed", "failed")),
       draw(t("chart.latency"), latency, line("p50", "teal"), line("p99", "violet")),
       draw(t("chart.concurrency"), number, line("concurrency", "accent", true)));
   });
