@@ -57,7 +57,7 @@ func ParseUpstream(text string) (*url.URL, error) {
 }
 
 type routeFile struct {
-	Version *int         `yaml:"version"`
+	Version string       `yaml:"version"`
 	Routes  []routeEntry `yaml:"routes"`
 }
 
@@ -93,19 +93,18 @@ func ReadRoutes(r io.Reader) ([]Route, error) {
 	var file routeFile
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(&file); err != nil && err != io.EOF {
-		// The names of Go types mean nothing to the file's author.
-		return nil, errors.New(regexp.MustCompile(`yaml: (unmarshal errors:\s*)?| (in type|into) \S+`).ReplaceAllString(err.Error(), ""))
+	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
+		return nil, explainYAML(err)
 	}
 	var more any
 	for more == nil && err == nil {
 		err = decoder.Decode(&more)
 	}
 	switch {
-	case err != io.EOF:
+	case !errors.Is(err, io.EOF):
 		return nil, errors.New(`a second document follows "---": put all routes in one list`)
-	case file.Version != nil && *file.Version != 1:
-		return nil, fmt.Errorf("version %d is unknown: this program reads version 1", *file.Version)
+	case file.Version != "" && file.Version != "1":
+		return nil, fmt.Errorf("version %s is unknown: this program reads version 1", file.Version)
 	case len(file.Routes) == 0:
 		return nil, errors.New(`there are no "routes"`)
 	}
@@ -116,6 +115,15 @@ func ReadRoutes(r io.Reader) ([]Route, error) {
 		}
 	}
 	return routes, nil
+}
+
+// explainYAML drops the names of Go types, which mean nothing to a file's author.
+func explainYAML(err error) error {
+	text := regexp.MustCompile(`yaml: (unmarshal errors:\s*)?| (in type|into) \S+`).ReplaceAllString(err.Error(), "")
+	if _, wellFormed := errors.AsType[*yaml.TypeError](err); !wellFormed {
+		text += " (look for tabs, non-breaking spaces, a code fence, or a pattern with braces that needs quotes)"
+	}
+	return errors.New(text)
 }
 
 func (e routeEntry) route() (r Route, err error) {

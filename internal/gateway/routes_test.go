@@ -20,7 +20,7 @@ func TestRouteFileAsPeopleSaveIt(t *testing.T) {
 		"Windows": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"UTF-16":  must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)),
 		"markers": "---\n# the shop\n" + clean + "---\n",
-		"JSON":    `{"routes": [{"id": "api", "match": ["/api/"], "upstream": "localhost:3000", "stripPrefix": "/api", "timeout": "5s"}]}`,
+		"JSON":    `{"version": "1", "routes": [{"id": "api", "match": ["/api/"], "upstream": "localhost:3000", "stripPrefix": "/api", "timeout": "5s"}]}`,
 	} {
 		if got, err := ReadRoutes(strings.NewReader(text)); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %+v, %v", name, got, err)
@@ -37,6 +37,7 @@ func TestBadRoutesAreNamed(t *testing.T) {
 		"version: 2":                          "version 2",
 		"routes:\n- id: a\n  upstrem: b":      "line 3: field upstrem not found",
 		"routes: [" + good + "]\n---\n---\n[": "second document",
+		"routes:\n\t- id: a":                  "tabs",
 		"routes: [{match: /}]":                "id is required",
 		"routes: [{id: default}]":             "--upstream",
 		"routes: [{id: a}]":                   "match is required",
