@@ -129,6 +129,12 @@ func TestRedisOutOfMemory(t *testing.T) {
 
 func TestSentinelFailover(t *testing.T) {
 	t.Parallel()
+	t.Run("the master dies", func(t *testing.T) { failOver(t, (*testserver.Server).Kill) })
+	t.Run("the master hangs", func(t *testing.T) { failOver(t, (*testserver.Server).Pause) })
+}
+
+func failOver(t *testing.T, fail func(*testserver.Server)) {
+	t.Parallel()
 	master, replica, sentinel := testserver.RedisFailover(t)
 	fleet := fleetOf(t, 3, "redis://"+sentinel.Addr+"?master_name=main")
 	wantExactly(t, fleet, 10, hourly("before", 10))
@@ -137,7 +143,7 @@ func TestSentinelFailover(t *testing.T) {
 	testserver.Eventually(t, "the count to replicate", func() bool {
 		return replicaClient.Get(t.Context(), key).Val() == masterClient.Get(t.Context(), key).Val()
 	})
-	master.Kill()
+	fail(master)
 	awaitLimit(t, fleet)
 	wantExactly(t, fleet, 5, hourly("before", 15))
 }

@@ -13,6 +13,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/picket/picket"
 	"github.com/picket/picket/cluster"
 )
@@ -24,6 +26,7 @@ func main() {
 	only := flag.String("only", "", "run one part: fleet, speed or load")
 	job := flag.String("job", "", "be one process of the fleet (used by the benchmark itself)")
 	flag.Parse()
+	logging.Disable() // failures show as fallbacks
 	var err error
 	if *job != "" {
 		err = work(*job)

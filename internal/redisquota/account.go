@@ -18,7 +18,7 @@ const (
 	maxCallsPerOrder = 512
 )
 
-func leaseTerm(per time.Duration) time.Duration { return min(per/10, time.Second) }
+func leaseTerm(per time.Duration) time.Duration { return min(per/5, time.Second) }
 
 // leasePool returns the most that all leases of a counter may total. A fixed
 // window gives none: its callers are told exactly what remains.
@@ -109,13 +109,13 @@ func (a *account) order(now time.Duration, processes int) *order {
 	return o
 }
 
-// expected returns the tokens that half a term will need at the recent rate. It
-// grows by doubling, so that two calls in quick succession do not pass for a rate.
+// expected returns the tokens that most of a term will need at the recent rate.
+// It grows by doubling, so that two calls in quick succession do not pass for a rate.
 func (a *account) expected(now time.Duration) int64 {
 	if a.orderedAt == 0 {
 		return 0
 	}
-	growth := float64(leaseTerm(a.rule.Per)/2) / float64(max(now-a.orderedAt, 1))
+	growth := float64(leaseTerm(a.rule.Per)*3/4) / float64(max(now-a.orderedAt, 1))
 	return int64(float64(a.demand) * min(growth, 2))
 }
 
