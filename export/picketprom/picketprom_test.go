@@ -169,6 +169,30 @@ system: {maxCPU: 0.9}`)
 	})
 }
 
+type lostStore struct{ picket.Cluster }
+
+func (lostStore) Take(context.Context, picket.ClusterRequest) picket.ClusterVerdict {
+	return picket.ClusterVerdict{Unavailable: true, Share: 1}
+}
+
+func TestAdaptiveLimitsAndClusterFallbacks(t *testing.T) {
+	s := newService(t, picket.Config{Cluster: lostStore{}}, picketprom.Options{}, `
+flow: [{id: fleet, resource: pay, limit: 100, cluster: {}}]
+adaptive: [{id: all, inbound: true}, {id: capped, resource: search, maxLimit: 7}]`)
+	s.call("pay", 3, 0, nil)
+	entry, _ := s.Enter(t.Context(), "search", picket.Inbound())
+	defer entry.Exit()
+	s.expect(map[string]float64{
+		`picket_cluster_fallbacks_total{rule="fleet"}`:                               3,
+		`picket_adaptive_limit{mode="enforced",resource="search",rule="capped"}`:     7,
+		`picket_adaptive_in_flight{mode="enforced",resource="search",rule="capped"}`: 1,
+		`picket_adaptive_in_flight{mode="enforced",resource="",rule="all"}`:          1,
+	})
+	if _, series := sum(s.last, "picket_adaptive_limit"); series != 1 {
+		t.Errorf("%d limits, want none for the rule that has not set one", series)
+	}
+}
+
 func TestLabelsAreBoundedAndNoCallIsLost(t *testing.T) {
 	s := newService(t, picket.Config{}, picketprom.Options{MaxResources: 3}, "flow: [{resource: named, limit: 9}]")
 	s.call("zealous", 10, 0, nil)

@@ -74,7 +74,7 @@ func Definitions() []Definition {
 		folded:   {"picket.resources.folded", Gauge, "{resource}", nil, "Resources that the exporter counts under (overflow)."},
 		breakers: {"picket.breakers", Gauge, "{breaker}", []string{"resource", "rule", "mode", "state"}, "Circuit breakers in each state."},
 
-		adaptiveLimit:    {"picket.adaptive.limit", Gauge, "{call}", limit, "Concurrency that an adaptive rule allows now."},
+		adaptiveLimit:    {"picket.adaptive.limit", Gauge, "{call}", limit, "Concurrency that an adaptive rule allows now; absent while it sets no limit."},
 		adaptiveInFlight: {"picket.adaptive.in_flight", Gauge, "{call}", limit, "Calls in flight under an adaptive rule."},
 		adaptiveQueued:   {"picket.adaptive.queued", Gauge, "{call}", limit, "Calls waiting for an adaptive rule."},
 

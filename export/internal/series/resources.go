@@ -116,7 +116,9 @@ func (r *Reader) readBreakers(name string, statuses []picket.BreakerStatus) {
 
 func (r *Reader) readAdaptive(name string, statuses []picket.AdaptiveStatus) {
 	for _, a := range statuses {
-		r.add(adaptiveLimit, float64(a.Limit), name, a.Rule, mode(a.Shadow))
+		if a.Limit > 0 { // 0 means no limit, and would read as the tightest
+			r.add(adaptiveLimit, float64(a.Limit), name, a.Rule, mode(a.Shadow))
+		}
 		r.add(adaptiveInFlight, float64(a.InFlight), name, a.Rule, mode(a.Shadow))
 		r.add(adaptiveQueued, float64(a.Queued), name, a.Rule, mode(a.Shadow))
 	}
