@@ -88,6 +88,15 @@ func verify(ctx context.Context, s settings, admin *client, resource string) err
 		exact := len(slices.DeleteFunc(series.Passed, func(rate float64) bool { return rate != want }))
 		fmt.Printf("the chart of %s has exactly what was sent in %d of %d points\n", span, exact, all)
 	}
+	var list struct{ Instances []struct{ Warnings []string } }
+	if err := admin.do(ctx, http.MethodGet, firstApp+"/instances", nil, &list); err != nil {
+		return err
+	}
+	for _, in := range list.Instances {
+		if len(in.Warnings) > 0 {
+			return errors.New(in.Warnings[0])
+		}
+	}
 	var status struct{ StorageBytes int64 }
 	err := admin.do(ctx, http.MethodGet, "/api/v1/status", nil, &status)
 	fmt.Printf("history on disk: %d MB\n", status.StorageBytes/1e6)

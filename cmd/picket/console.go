@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picket/picket/internal/console"
+	"github.com/picket/picket/internal/gateway"
 )
 
 const (
@@ -23,11 +24,11 @@ const (
 	// adminTokenVariable has no flag, which any user of the host could read.
 	adminTokenVariable = "PICKET_ADMIN_TOKEN"
 	shortAdminToken    = 16
-	leastHistory       = 1 << 20
+	leastSize          = 1 << 20
 )
 
 type consoleFlags struct {
-	listen, data, url, maxHistory, tlsCert, tlsKey string
+	listen, data, url, maxHistory, maxLive, tlsCert, tlsKey string
 }
 
 func consoleCommand() *cobra.Command {
@@ -44,6 +45,7 @@ func consoleCommand() *cobra.Command {
 	}
 	cmd.PersistentFlags().StringVar(&f.data, "data", "", "the `directory` for rules, users and history (required)")
 	cmd.Flags().StringVar(&f.maxHistory, "max-history", humanize.IBytes(console.DefaultMaxHistory), "the `size` to which past traffic is pruned")
+	cmd.Flags().StringVar(&f.maxLive, "max-live", humanize.IBytes(console.DefaultMaxLive), "the `size` of memory for the agents' last minute; the process takes about twice that")
 	cmd.Flags().StringVar(&f.tlsCert, "tls-cert", "", "serve HTTPS with the certificate in this PEM `file`")
 	cmd.Flags().StringVar(&f.tlsKey, "tls-key", "", "the PEM `file` with that certificate's key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
@@ -78,25 +80,33 @@ func (f *consoleFlags) base(address string) string {
 	return console.LocalURL(address)
 }
 
+func parseSize(flag, text string) (int64, error) {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size < leastSize || size > math.MaxInt {
+		return 0, usagef("%s must be a size of 1MiB or more, such as 500MB, not %q", flag, text)
+	}
+	return int64(size), nil
+}
+
 func (f *consoleFlags) serve(cmd *cobra.Command) (err error) {
 	if err := f.check(); err != nil {
 		return err
 	}
-	maxHistory, err := humanize.ParseBytes(f.maxHistory)
-	if err != nil || maxHistory < leastHistory || maxHistory > math.MaxInt64 {
-		return usagef("--max-history must be a size of 1MiB or more, such as 500MB, not %q", f.maxHistory)
+	config := console.Config{
+		Dir: f.data, AdminToken: strings.TrimSpace(os.Getenv(adminTokenVariable)),
+		Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+	}
+	if config.MaxHistory, err = parseSize("--max-history", f.maxHistory); err != nil {
+		return err
+	}
+	if config.MaxLive, err = parseSize("--max-live", f.maxLive); err != nil {
+		return err
 	}
 	var secure *tls.Config
 	if f.tlsCert != "" {
-		pair, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
-		if err != nil {
-			return err
+		if secure, err = gateway.ServerTLS(f.tlsCert, f.tlsKey, config.Logger); err != nil {
+			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
-		secure = &tls.Config{Certificates: []tls.Certificate{pair}}
-	}
-	config := console.Config{
-		Dir: f.data, MaxHistory: int64(maxHistory), AdminToken: strings.TrimSpace(os.Getenv(adminTokenVariable)),
-		Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
 	}
 	if n := len(config.AdminToken); n > 0 && n < shortAdminToken {
 		config.Logger.Warn(adminTokenVariable + " is short enough to be guessed")

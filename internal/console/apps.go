@@ -20,6 +20,7 @@ func (c *Console) summarize(app store.App) appSummary {
 
 // view returns the instances that a request asks about.
 func (c *Console) view(r *request) *fleet.View {
+	c.fleet.Watch(r.app, time.Now())
 	return c.fleet.View(r.app, r.text("instance"), time.Now())
 }
 

@@ -23,8 +23,11 @@ import (
 	"github.com/picket/picket/internal/wire"
 )
 
-// DefaultMaxHistory holds a day of 200 instances with 200 busy resources each.
-const DefaultMaxHistory = 2 << 30
+// The default sizes hold 200 instances with 200 busy resources each.
+const (
+	DefaultMaxHistory = 2 << 30
+	DefaultMaxLive    = 192 << 20
+)
 
 // FirstUser is the admin that a new console has.
 const FirstUser = "admin"
@@ -38,6 +41,9 @@ type Config struct {
 	// MaxHistory is the bytes that past traffic may take. Zero means
 	// DefaultMaxHistory.
 	MaxHistory int64
+	// MaxLive is the bytes of memory for what agents have reported in the last
+	// minute. Zero means DefaultMaxLive.
+	MaxLive int64
 	// Logger gets saves, sign-ins and failures. Nil logs nothing.
 	Logger *slog.Logger
 }
@@ -84,7 +90,7 @@ func Open(ctx context.Context, config Config) (*Console, error) {
 		config: config,
 		log:    cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		store:  s,
-		fleet:  fleet.New(s, time.Now()),
+		fleet:  fleet.New(s, int(cmp.Or(config.MaxLive, DefaultMaxLive)), time.Now()),
 
 		byName:      newThrottle(5, 30*time.Second),
 		byAddress:   newThrottle(20, 5*time.Second),
@@ -114,6 +120,7 @@ func (c *Console) Close() error {
 func (c *Console) Serve(ctx context.Context, listener net.Listener, config *tls.Config) error {
 	server := &http.Server{
 		Handler:           c,
+		TLSConfig:         config,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		WriteTimeout:      time.Minute,
@@ -121,11 +128,14 @@ func (c *Console) Serve(ctx context.Context, listener net.Listener, config *tls.
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(c.log.Handler(), slog.LevelWarn),
 	}
-	if config != nil {
-		listener = tls.NewListener(listener, config)
-	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() {
+		if config == nil {
+			failed <- server.Serve(listener)
+		} else {
+			failed <- server.ServeTLS(listener, "", "")
+		}
+	}()
 	select {
 	case err := <-failed:
 		return err

@@ -43,7 +43,9 @@ func (c *Console) save(r *request, edit edit, rev store.Revision, warnings []rul
 		} else if c.logged(r, err, "saved rules", "app", r.app, "revision", rev.Revision) != nil {
 			return nil, err
 		}
-		c.remember(r.app, &next)
+		c.mu.Lock()
+		c.current[r.app] = &next
+		c.mu.Unlock()
 		c.announce(r.app)
 	}
 	r.setETag(next.revision)

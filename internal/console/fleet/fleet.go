@@ -19,11 +19,10 @@ import (
 )
 
 const (
-	deadAfter   = 15 * time.Second
-	listedFor   = 5 * time.Minute
-	maxPerApp   = 2000
-	maxOverall  = 10_000
-	defaultRoom = 160 << 20
+	deadAfter  = 15 * time.Second
+	listedFor  = 5 * time.Minute
+	maxPerApp  = 2000
+	maxOverall = 10_000
 
 	// lateSeconds is how old a second may be when it arrives. keptSeconds adds
 	// the rest of its row of history, which is then made again.
@@ -33,8 +32,10 @@ const (
 	// report that was delayed looks just the same.
 	skewSlack = 2
 
-	// detailsPerSecond is the memory's worth of details that agents are asked for.
+	// detailsPerSecond is the memory's worth of details that all agents together
+	// are asked for. An application that someone watches has twice that to itself.
 	detailsPerSecond = 4 << 20
+	watchedFor       = 15 * time.Second
 	maxDetailEvery   = 10
 )
 
@@ -63,7 +64,8 @@ type app struct {
 	// blocking has when each rule last refused calls of a resource.
 	blocking map[blockKey]time.Time
 	// queued counts the application's events since the last flush.
-	queued int
+	queued    int
+	watchedAt time.Time
 }
 
 // An instance is copied for each view. What its fields point to is never
@@ -77,6 +79,7 @@ type instance struct {
 	revision          int64
 	refused           *wire.Refusal
 	shedAt, twinAt    time.Time
+	shedThrough       int64 // the last second that was dropped for want of room
 	catalogShed       bool
 
 	seconds                 []wire.Second // on the console's clock, oldest first
@@ -90,9 +93,10 @@ func (in *instance) size() int { return in.secondsSize + in.detailSize + in.cata
 
 func (in *instance) live(now time.Time) bool { return now.Sub(in.lastSeen) < deadAfter }
 
-// New returns an empty Fleet that keeps its history in a store.
-func New(s *store.Store, now time.Time) *Fleet {
-	return &Fleet{store: s, started: now, room: defaultRoom, apps: map[string]*app{}}
+// New returns an empty Fleet that keeps its history in a store, and holds up to
+// room bytes of reports.
+func New(s *store.Store, room int, now time.Time) *Fleet {
+	return &Fleet{store: s, started: now, room: room, apps: map[string]*app{}}
 }
 
 // Knows reports whether an application has any instance, live or dead.
@@ -100,6 +104,16 @@ func (f *Fleet) Knows(app string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.apps[app] != nil
+}
+
+// Watch notes that someone is looking at an application, whose agents are then
+// asked for details more often.
+func (f *Fleet) Watch(app string, now time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if a := f.apps[app]; a != nil {
+		a.watchedAt = now
+	}
 }
 
 // Forget drops an application.
@@ -154,6 +168,9 @@ func (f *Fleet) Report(appName string, r *wire.Report, now time.Time) (wire.Repl
 	f.noteEvents(a, in, r, now)
 	f.shed(now)
 	reply.DetailEvery = min(1+f.detailBytes/detailsPerSecond, maxDetailEvery)
+	if now.Sub(a.watchedAt) < watchedFor {
+		reply.DetailEvery = min(1+in.detailSize*len(a.instances)/(2*detailsPerSecond), reply.DetailEvery)
+	}
 	return reply, nil
 }
 
@@ -224,7 +241,8 @@ func (f *Fleet) shed(now time.Time) {
 		f.resize(largest, func() {
 			switch max(largest.secondsSize, largest.detailSize, largest.catalogSize) {
 			case largest.secondsSize:
-				largest.dropSeconds(func(s wire.Second) bool { return s.Unix == largest.seconds[0].Unix })
+				largest.shedThrough = largest.seconds[0].Unix
+				largest.dropSeconds(func(s wire.Second) bool { return s.Unix == largest.shedThrough })
 			case largest.detailSize:
 				largest.detail, largest.detailSize = nil, 0
 			default:
@@ -304,43 +322,4 @@ func (f *Fleet) expire(now time.Time) {
 			}
 		}
 	}
-}
-
-// A View is an application's instances, or one of them, at one moment.
-type View struct {
-	store         *store.Store
-	app, instance string
-	now           time.Time
-	all, live     []*instance // by name
-}
-
-// View returns a view of one instance, or with an empty name of all.
-func (f *Fleet) View(app, name string, now time.Time) *View {
-	v := &View{store: f.store, app: app, instance: name, now: now}
-	f.mu.Lock()
-	if a := f.apps[app]; a != nil {
-		v.all = a.copyInstances(name)
-	}
-	f.mu.Unlock()
-	slices.SortFunc(v.all, func(a, b *instance) int { return cmp.Compare(a.name, b.name) })
-	for _, in := range v.all {
-		if in.live(now) {
-			v.live = append(v.live, in)
-		}
-	}
-	return v
-}
-
-func (a *app) copyInstances(only string) (all []*instance) {
-	for _, in := range a.instances {
-		if only == "" || only == in.name {
-			c := *in
-			c.seconds = slices.Clone(in.seconds)
-			if c.detail == nil {
-				c.detail = new(wire.Detail)
-			}
-			all = append(all, &c)
-		}
-	}
-	return all
 }

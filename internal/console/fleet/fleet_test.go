@@ -28,7 +28,7 @@ func newBench(t *testing.T) *bench {
 	}
 	t.Cleanup(func() { _ = s.Close() })
 	now := time.Unix(1_800_000_000, 0)
-	return &bench{New(s, now), t, now}
+	return &bench{New(s, 1<<30, now), t, now}
 }
 
 // tick moves the clock, and does what the console does each second.
@@ -138,12 +138,43 @@ func TestOneGreedyInstancePaysForItself(t *testing.T) {
 		}
 	}
 	list := b.View("shop", "", b.now).Instances(0)
-	if len(list[0].Warnings) != 1 || len(list[1].Warnings) != 0 || list[1].Resources != 1 || slices.Contains(b.passed(60), -1) {
-		t.Errorf("the instances are %+v, and the chart is %v", list, b.passed(60))
+	if len(list[0].Warnings) != 1 || len(list[1].Warnings) != 0 || list[1].Resources != 1 {
+		t.Errorf("the instances are %+v", list)
+	}
+	if s, err := b.View("shop", "modest", b.now).Series(t.Context(), "", 60); err != nil || slices.Contains(s.Passed, nil) {
+		t.Errorf("the modest instance's chart has gaps (%v)", err)
 	}
 	b.tick(listedFor + time.Second)
 	if b.bytes != 0 || b.detailBytes != 0 || b.count != 0 || len(b.apps) != 0 {
 		t.Errorf("%d bytes and %d instances are left", b.bytes, b.count)
+	}
+}
+
+func TestAShortageOfMemoryShortensAChartButBendsNothing(t *testing.T) {
+	b := newBench(t)
+	b.room = 4010
+	for range 60 {
+		b.tick(time.Second)
+		for _, name := range []string{"a", "b", "c"} {
+			b.send(wire.Report{Instance: name}, 0, 1, 1)
+		}
+	}
+	if rates := b.passed(60); !slices.Equal(slices.Compact(slices.Clone(rates)), []float64{-1, 3}) {
+		t.Errorf("the chart is %v", rates)
+	}
+}
+
+func TestAWatchedApplicationSendsDetailsSooner(t *testing.T) {
+	b := newBench(t)
+	large := &wire.Detail{Tree: []wire.Node{{Name: strings.Repeat("x", 3*detailsPerSecond)}}}
+	if _, err := b.Report("bank", &wire.Report{Instance: "a", Now: b.now, Detail: large}, b.now); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []int{4, 1} {
+		if reply := b.send(wire.Report{Instance: "a"}, 0, 0, 0); reply.DetailEvery != want {
+			t.Errorf("DetailEvery is %d, want %d", reply.DetailEvery, want)
+		}
+		b.Watch("shop", b.now)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 const (
 	maxOtherRules = 20_000
+	maxForms      = 20 // of one rule
 	maxSources    = 100
 )
 
@@ -76,7 +77,7 @@ func (v *View) Rules(kept Kept) []RuleStatus {
 				continue
 			case same >= 0:
 				others[key] = forms[key][same]
-			case len(list) < len(kept.Rules)+maxOtherRules:
+			case len(list) < len(kept.Rules)+maxOtherRules && len(forms[key]) < maxForms:
 				others[key] = add(r)
 			default:
 				continue

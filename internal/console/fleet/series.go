@@ -57,6 +57,12 @@ func (v *View) Series(ctx context.Context, resource string, span int64) (Series,
 			return Series{}, err
 		}
 	}
+	// A second that lacks an instance would show as a dip that never was.
+	for _, in := range v.all {
+		if in.shedThrough < last-settleSeconds {
+			from = max(from, in.shedThrough+1)
+		}
+	}
 	counted := map[int64]bool{}
 	for _, in := range v.all {
 		for _, s := range in.seconds {
