@@ -101,12 +101,17 @@ func (p *Proxy) add(u *upstream) error {
 	return nil
 }
 
-func (p *Proxy) warnOfUnusableRules() {
+// Unusable explains each resource name in the rules that no request can enter.
+func (p *Proxy) Unusable() []error {
 	names := []string{httpguard.Unmatched}
 	for _, u := range p.upstreams {
 		names = append(names, u.ID)
 	}
-	for _, err := range p.resolver.Unusable(names...) {
+	return p.resolver.Unusable(names...)
+}
+
+func (p *Proxy) warnOfUnusableRules() {
+	for _, err := range p.Unusable() {
 		p.config.Logger.Warn("a rule matches no request", "error", err)
 	}
 }
@@ -138,15 +143,10 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	request := route.Request{Method: r.Method, Host: r.Host, Path: httpguard.SentPath(r.URL)}
 	var buffer [8]string
-	var next http.Handler
-	resources, entrance := buffer[:0], route.DefaultID
-	if u := p.find(request); u == nil {
-		resources, next = append(resources, httpguard.Unmatched), http.NotFoundHandler()
-	} else {
-		if u != p.fallback {
-			request.Route = u.ID
-		}
-		resources, entrance, next = p.resolver.Resources(resources, request), u.ID, u
+	resources, entrance, u := p.resolve(buffer[:0], request)
+	next := http.NotFoundHandler()
+	if u != nil {
+		next = u
 	}
 
 	client := p.config.Trusted.ClientIP(r)
@@ -157,6 +157,23 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	recorder.Serve(next, r)
+}
+
+// Resources appends to dst the resources that a request would enter, and returns
+// its entrance. It forwards nothing.
+func (p *Proxy) Resources(dst []string, r route.Request) (resources []string, entrance string) {
+	resources, entrance, _ = p.resolve(dst, r)
+	return resources, entrance
+}
+
+func (p *Proxy) resolve(dst []string, r route.Request) (resources []string, entrance string, u *upstream) {
+	if u = p.find(r); u == nil {
+		return append(dst, httpguard.Unmatched), route.DefaultID, nil
+	}
+	if u != p.fallback {
+		r.Route = u.ID
+	}
+	return p.resolver.Resources(dst, r), u.ID, u
 }
 
 func (p *Proxy) find(r route.Request) *upstream {

@@ -64,7 +64,7 @@ func (s *Summary) compare(line int, same bool, got answer, want json.RawMessage)
 	}
 	if s.Differing++; s.Differing <= maxDifferences {
 		text, _ := json.Marshal(got) // answers hold nothing that fails
-		s.Differences = append(s.Differences, printable(fmt.Sprintf("line %d: want %.400s, got %.400s", line, want, text)))
+		s.Differences = append(s.Differences, Printable(fmt.Sprintf("line %d: want %.400s, got %.400s", line, want, text)))
 	}
 }
 
@@ -94,15 +94,15 @@ func writeTop[T any](w io.Writer, header string, rows map[string]T, order func(a
 	names := slices.SortedFunc(maps.Keys(rows), func(a, b string) int { return cmp.Or(order(rows[a], rows[b]), cmp.Compare(a, b)) })
 	fmt.Fprintf(w, "\n%s\n", header)
 	for _, name := range names[:min(len(names), maxRows)] {
-		fmt.Fprintf(w, "%.120s\t%s\n", printable(name), cells(rows[name]))
+		fmt.Fprintf(w, "%.120s\t%s\n", Printable(name), cells(rows[name]))
 	}
 	if len(names) > maxRows {
 		fmt.Fprintf(w, "and %d more\n", len(names)-maxRows)
 	}
 }
 
-// printable quotes text that a terminal would act on.
-func printable(text string) string {
+// Printable quotes text that a terminal would act on.
+func Printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)
 	}

@@ -45,8 +45,7 @@ func (t *Timeline) Advance(to time.Time) {
 	for len(t.exits) > 0 && t.exits[0].due <= end {
 		next := heap.Pop(&t.exits).(*exit)
 		t.clock.now.Store(next.due)
-		next.entry.Fail(next.err)
-		next.entry.Exit()
+		next.ender.End(next.err)
 	}
 	t.clock.now.Store(end)
 }
@@ -66,8 +65,30 @@ type Verdict struct {
 func (t *Timeline) Call(
 	ctx context.Context, resource string, latency time.Duration, outcome error, options ...picket.Option,
 ) (Verdict, error) {
+	var entry picket.Entry
+	verdict, err := t.Run(latency, outcome, func() (_ Ender, err error) {
+		entry, err = t.Guard.Enter(ctx, resource, options...)
+		return entryEnder{entry}, err
+	})
+	verdict.Entry = entry
+	return verdict, err
+}
+
+// An Ender is a call in flight.
+type Ender interface{ End(outcome error) }
+
+type entryEnder struct{ picket.Entry }
+
+func (e entryEnder) End(outcome error) {
+	e.Fail(outcome)
+	e.Exit()
+}
+
+// Run is Call for a call that enter makes, as when it has several resources. The
+// Verdict has no Entry.
+func (t *Timeline) Run(latency time.Duration, outcome error, enter func() (Ender, error)) (Verdict, error) {
 	t.clock.slept = 0
-	entry, err := t.Guard.Enter(ctx, resource, options...)
+	ender, err := enter()
 	if block, blocked := errors.AsType[*picket.BlockError](err); blocked {
 		return Verdict{Block: block}, nil
 	} else if err != nil {
@@ -75,8 +96,18 @@ func (t *Timeline) Call(
 	}
 	wait := (t.clock.slept + time.Millisecond - 1).Truncate(time.Millisecond)
 	t.calls++
-	heap.Push(&t.exits, &exit{t.clock.now.Load() + int64(wait+latency), t.calls, entry, outcome})
-	return Verdict{Wait: wait, Entry: entry}, nil
+	heap.Push(&t.exits, &exit{t.clock.now.Load() + int64(wait+latency), t.calls, ender, outcome})
+	return Verdict{Wait: wait}, nil
+}
+
+// Trim ends calls now, those due first, until no more than limit are in flight. It
+// returns how many it ended.
+func (t *Timeline) Trim(limit int) (ended int) {
+	for ; len(t.exits) > limit; ended++ {
+		next := heap.Pop(&t.exits).(*exit)
+		next.ender.End(next.err)
+	}
+	return ended
 }
 
 // A clock stands still while a call sleeps, and notes for how long.
@@ -95,7 +126,7 @@ func (c *clock) Sleep(_ context.Context, d time.Duration) error {
 type exit struct {
 	due   int64
 	call  uint64
-	entry picket.Entry
+	ender Ender
 	err   error
 }
 
