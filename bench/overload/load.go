@@ -41,6 +41,8 @@ type tally struct {
 	served []int
 	// lateness is by how much the generator missed each call's time. It is part of the latency.
 	latencies, lateness []time.Duration
+	// settled has the latencies of the calls sent after the first second.
+	settled []time.Duration
 }
 
 func (t *tally) add(sent, lateness, latency time.Duration, err error) {
@@ -58,6 +60,9 @@ func (t *tally) add(sent, lateness, latency time.Duration, err error) {
 		t.served[sent/time.Second]++
 	}
 	t.latencies = append(t.latencies, latency)
+	if sent >= time.Second {
+		t.settled = append(t.settled, latency)
+	}
 }
 
 func (t *tally) inTime() int { return t.offered - t.refused - t.timedOut }

@@ -90,16 +90,18 @@ func run(s settings) error {
 func report(s settings, names []string, results []result) error {
 	fmt.Printf("capacity %.0f calls/s, deadline %v, %v at half load, %v at %v times capacity\n\n", s.capacity(), s.deadline, s.calm, s.overload, s.load)
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(out, "\thalf load\t\toverload\t\t\t\t\tgenerator\t")
-	fmt.Fprintln(out, "\trefused\tp99\tin time\tworst second\ttimed out\tp50\tp99\tp99 late\t")
+	fmt.Fprintln(out, "\thalf load\t\toverload\t\t\t\t\t\tgenerator\t")
+	fmt.Fprintln(out, "\trefused\tp99\tin time\tworst second\ttimed out\tp50\tp99\tsettled p99\tp99 late\t")
 	for i, r := range results {
-		fmt.Fprintf(out, "%s\t%.2f%%\t%v\t%.1f%%\t%.1f%%\t%d\t%v\t%v\t%v\t\n", names[i],
+		fmt.Fprintf(out, "%s\t%.2f%%\t%v\t%.1f%%\t%.1f%%\t%d\t%v\t%v\t%v\t%v\t\n", names[i],
 			100*float64(r.calm.refused)/float64(r.calm.offered), quantile(r.calm.latencies, 0.99),
 			100*float64(r.overload.inTime())/s.overload.Seconds()/s.capacity(),
 			100*float64(r.overload.worstSecond())/s.capacity(), r.overload.timedOut,
-			quantile(r.overload.latencies, 0.5), quantile(r.overload.latencies, 0.99), quantile(r.overload.lateness, 0.99))
+			quantile(r.overload.latencies, 0.5), quantile(r.overload.latencies, 0.99),
+			quantile(r.overload.settled, 0.99), quantile(r.overload.lateness, 0.99))
 	}
-	fmt.Fprintln(out, "\nIn time is a share of capacity. Worst second leaves out the first. Latencies are of calls not refused.")
+	fmt.Fprintln(out, "\nIn time is a share of capacity. Worst second and settled p99 leave out the first second.\n"+
+		"Latencies are of calls not refused.")
 	return out.Flush()
 }
 
