@@ -1,0 +1,132 @@
+// Package commandport makes a Guard appear in a Sentinel dashboard and answer the
+// scripts that a team has for Java Sentinel: it serves Sentinel's command port and
+// sends its heartbeat.
+//
+// The protocol has no credentials, and whoever reaches the port can change rules and
+// switch the Guard off. So it listens on loopback unless told otherwise, and on any
+// other address it needs a list of allowed peers.
+package commandport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/picket/picket"
+)
+
+// Source names the rules set through the port among the Guard's sources.
+const Source = "command-port"
+
+// Config holds a Port's settings. The zero Config serves scripts on this machine.
+type Config struct {
+	// Listen is the address to listen on. Empty means the first free loopback
+	// port from 8719 on, as in Sentinel.
+	Listen string
+	// AllowedPeers lists the only networks that may send commands. It is required
+	// unless Listen is a loopback address.
+	AllowedPeers []netip.Prefix
+
+	// Dashboard is the URL, or host and port, of the dashboard that gets the
+	// heartbeat. Empty sends none.
+	Dashboard string
+	// App is the application's name there. Dashboard needs it.
+	App string
+	// Advertise is the address at which the dashboard calls back. The zero Addr
+	// means that of Listen or, if that is a wildcard, the one with a route to the
+	// dashboard.
+	Advertise netip.Addr
+	// Gateway makes the dashboard show its gateway pages for the application, in
+	// place of those for flow, hot-key and authority rules.
+	Gateway bool
+
+	// Logger receives changes, refusals and heartbeat failures. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+// A Port is a running command port.
+type Port struct {
+	guard    *picket.Guard
+	config   Config
+	hostname string
+	addr     netip.AddrPort
+	commands []command
+	server   *http.Server
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+
+	editing sync.Mutex // orders changes of the source, each of which reads it first
+}
+
+// Start listens, and serves commands for g until [Port.Close].
+func Start(g *picket.Guard, config Config) (*Port, error) {
+	config.AllowedPeers = slices.Clone(config.AllowedPeers)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	registry, err := registryURL(config)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := listen(config)
+	if err != nil {
+		return nil, fmt.Errorf("command port: %w", err)
+	}
+
+	p := &Port{guard: g, config: config, addr: listener.Addr().(*net.TCPAddr).AddrPort()}
+	p.hostname, _ = os.Hostname() // for display only
+	p.commands = p.allCommands()
+	p.server = &http.Server{
+		Handler:     http.HandlerFunc(p.serve),
+		ReadTimeout: 30 * time.Second, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
+	}
+	var ctx context.Context
+	ctx, p.stop = context.WithCancel(context.Background())
+	p.running.Go(func() {
+		if err := p.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			config.Logger.Error("the command port stopped", "error", err)
+		}
+	})
+	if registry != nil {
+		p.running.Go(func() { p.beat(ctx, registry) })
+	}
+	return p, nil
+}
+
+func listen(config Config) (listener net.Listener, err error) {
+	if config.Listen == "" {
+		const first, tries = 8719, 100
+		for port := first; port < first+tries && listener == nil; port++ {
+			listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+		}
+		return listener, err
+	}
+	addr, err := net.ResolveTCPAddr("tcp", config.Listen)
+	if err != nil {
+		return nil, err
+	}
+	if !addr.IP.IsLoopback() && len(config.AllowedPeers) == 0 {
+		return nil, fmt.Errorf("%s is not a loopback address, so it needs a list of allowed peers: the protocol has no credentials", config.Listen)
+	}
+	return net.Listen("tcp", addr.String())
+}
+
+// Addr returns the address that the port listens on.
+func (p *Port) Addr() netip.AddrPort { return p.addr }
+
+// Close stops the port and the heartbeat. Rules set through the port stay in force.
+func (p *Port) Close() error {
+	p.stop()
+	err := p.server.Close()
+	p.running.Wait()
+	return err
+}

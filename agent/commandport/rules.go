@@ -1,0 +1,243 @@
+package commandport
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/url"
+	"strings"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/rulefile"
+)
+
+// The dashboard reads a list, and with each edit sends all of it back. The list
+// shows every source's rules, so those of other sources are taken out of what comes
+// back: a copy kept here would outlive a change made at their own source.
+
+type ruleCommand func(rulefile.Kind, params) (any, error)
+
+func ofKind(kind rulefile.Kind, run ruleCommand) func(params) (any, error) {
+	return func(p params) (any, error) { return run(kind, p) }
+}
+
+func ofType(run ruleCommand) func(params) (any, error) {
+	return func(p params) (any, error) {
+		switch kind := rulefile.Kind(strings.ToLower(p.get("type"))); kind {
+		case rulefile.Flow, rulefile.Degrade, rulefile.Authority, rulefile.System:
+			return run(kind, p)
+		default:
+			return nil, errors.New("invalid type")
+		}
+	}
+}
+
+// A javaRule is a rule in Java's JSON, with every default spelt out.
+type javaRule map[string]any
+
+func (r javaRule) text() string {
+	data, _ := json.Marshal(r) // it was read from JSON
+	return string(data)
+}
+
+// likeness is equal for a rule and what the dashboard makes of it: that drops regex
+// and overwrites flowId. resourceMode goes too, as Picket does not keep it.
+func (r javaRule) likeness() string {
+	like := maps.Clone(r)
+	delete(like, "regex")
+	delete(like, "resourceMode")
+	if cluster, ok := like["clusterConfig"].(map[string]any); ok {
+		cluster = maps.Clone(cluster)
+		delete(cluster, "flowId")
+		like["clusterConfig"] = cluster
+	}
+	return like.text()
+}
+
+func toJava(rules picket.Rules, kind rulefile.Kind) (list []javaRule, omitted []picket.RuleError, err error) {
+	data, omitted, err := rulefile.MarshalJava(rules, kind)
+	if err != nil {
+		return nil, nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber() // a flowId has 64 bits
+	err = decoder.Decode(&list)
+	return list, omitted, err
+}
+
+// inForce returns the rules of a kind that Java can express: the port's own, and
+// those of other sources.
+func (p *Port) inForce(kind rulefile.Kind) (own, others []javaRule, err error) {
+	var groups []picket.APIGroup
+	if kind == rulefile.Gateway {
+		groups = p.guard.Rules().APIGroups
+	}
+	for _, source := range p.guard.Sources() {
+		rules, _ := p.guard.SourceRules(source.Name)
+		if kind == rulefile.Gateway {
+			rules.APIGroups = groups // they tell a group's rule from a route's
+		}
+		list, _, err := toJava(rules, kind)
+		if err != nil {
+			return nil, nil, err
+		}
+		if source.Name == Source {
+			own = list
+		} else {
+			others = append(others, list...)
+		}
+	}
+	return own, others, nil
+}
+
+func (p *Port) getRules(kind rulefile.Kind, _ params) (any, error) {
+	own, others, err := p.inForce(kind)
+	list, seen := []javaRule{}, map[string]bool{}
+	for _, r := range append(others, own...) {
+		if text := r.text(); !seen[text] {
+			list, seen[text] = append(list, r), true
+		}
+	}
+	return list, err
+}
+
+func (p *Port) setRules(kind rulefile.Kind, params params) (any, error) {
+	p.editing.Lock()
+	defer p.editing.Unlock()
+	rules, err := p.edit(kind, params.get("data"))
+	if err == nil {
+		err = p.guard.SetSource(Source, rules)
+	} else {
+		p.guard.FailSource(Source, err)
+	}
+	if err != nil {
+		p.config.Logger.Warn("rules from the command port refused", "kind", kind, "error", err)
+		return nil, err
+	}
+	p.config.Logger.Info("rules set through the command port", "kind", kind, "rules", rules.Len())
+	return "success", nil
+}
+
+// edit returns the port's rules with one kind replaced.
+func (p *Port) edit(kind rulefile.Kind, data string) (rules picket.Rules, err error) {
+	sent, err := p.read(kind, data)
+	if err != nil {
+		return rules, err
+	}
+	own, others, err := p.inForce(kind)
+	if err != nil {
+		return rules, err
+	}
+	kept, missing := withoutOthers(sent, own, others)
+	list, err := json.Marshal(kept)
+	if err != nil {
+		return rules, err
+	}
+	replacement, _, err := rulefile.Parse(list, rulefile.OfKind(kind))
+	if err != nil {
+		return rules, err
+	}
+	if missing > 0 {
+		p.config.Logger.Warn("rules of other sources stay in force: change them at their source", "kind", kind, "rules", missing)
+	}
+	rules, _ = p.guard.SourceRules(Source)
+	switch kind {
+	case rulefile.Flow:
+		rules.Flow, rules.Concurrency = replacement.Flow, replacement.Concurrency
+	case rulefile.Degrade:
+		rules.Breakers = replacement.Breakers
+	case rulefile.Authority:
+		rules.Authority = replacement.Authority
+	case rulefile.System:
+		rules.System = replacement.System
+	case rulefile.ParamFlow:
+		rules.HotKeys = replacement.HotKeys
+	case rulefile.Gateway:
+		rules.Gateway = replacement.Gateway
+	case rulefile.APIGroup:
+		rules.APIGroups = replacement.APIGroups
+	}
+	return rules, nil
+}
+
+// read returns each rule of a list with its defaults filled in. They are read one
+// by one, because as a list system rules would merge, and the authority rules of
+// two sources for one resource would clash.
+func (p *Port) read(kind rulefile.Kind, data string) ([]javaRule, error) {
+	// Java decodes twice, so scripts may encode twice.
+	if strings.HasPrefix(strings.ToUpper(data[:min(len(data), 3)]), "%5B") {
+		if decoded, err := url.QueryUnescape(data); err == nil {
+			data = decoded
+		}
+	}
+	if data == "" {
+		return nil, errors.New("Bad data: send [] to clear the rules") //nolint:staticcheck,revive // Java's words
+	}
+	var entries []json.RawMessage
+	if err := json.Unmarshal([]byte(data), &entries); err != nil || entries == nil {
+		if !strings.HasPrefix(strings.TrimSpace(data), "[") {
+			return nil, errors.New("data must be a JSON array of rules")
+		}
+		return p.readList(kind, []byte(data)) // comments, trailing commas, or an error to explain
+	}
+	var list []javaRule
+	for _, entry := range entries {
+		rules, err := p.readList(kind, append(append([]byte{'['}, entry...), ']'))
+		if err != nil {
+			// The whole list's error has the rule's real position.
+			_, _, whole := rulefile.Parse([]byte(data), rulefile.OfKind(kind))
+			return nil, cmp.Or(whole, err)
+		}
+		list = append(list, rules...)
+	}
+	return list, nil
+}
+
+func (p *Port) readList(kind rulefile.Kind, data []byte) ([]javaRule, error) {
+	rules, warnings, err := rulefile.Parse(data, rulefile.OfKind(kind))
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range warnings {
+		p.config.Logger.Debug("rule from the command port", "warning", w)
+	}
+	list, omitted, err := toJava(rules, kind)
+	if len(omitted) > 0 {
+		return nil, &omitted[0]
+	}
+	return list, err
+}
+
+// withoutOthers returns the sent rules that are the port's own, and how many of
+// the other sources' were not sent back.
+func withoutOthers(sent, own, others []javaRule) (kept []javaRule, missing int) {
+	returned, patterns := map[string]bool{}, map[string]bool{}
+	for _, r := range others {
+		returned[r.likeness()] = false
+	}
+	for _, r := range own {
+		if r["regex"] == true {
+			patterns[r.likeness()] = true
+		}
+	}
+	kept = []javaRule{}
+	for _, r := range sent {
+		like := r.likeness()
+		if _, foreign := returned[like]; foreign {
+			returned[like] = true
+			continue
+		}
+		if patterns[like] {
+			r["regex"] = true
+		}
+		kept = append(kept, r)
+	}
+	for _, back := range returned {
+		if !back {
+			missing++
+		}
+	}
+	return kept, missing
+}
