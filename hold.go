@@ -93,10 +93,6 @@ func (c *call) releasePlaces() {
 	c.gauges = c.gauges[:0]
 }
 
-func (c *call) holdsAnything() bool {
-	return len(c.rates)|len(c.gauges)|len(c.keys)|len(c.probes)|len(c.limits) != 0
-}
-
 // giveBack undoes the reservations of a refused call. Hot-key tokens and pacing
 // turns stay spent, as in Sentinel.
 func (c *call) giveBack() {

@@ -67,9 +67,7 @@ func (c *call) feed(taps *stats.Taps) {
 }
 
 func (c *call) bookRefusal(verdict error) {
-	if c.holdsAnything() {
-		c.giveBack()
-	}
+	c.giveBack()
 	if block := blockOf(verdict); block != nil && !c.blocked {
 		c.blocked = true
 		for lane := c.lane; lane != nil; lane = c.laneAfter(lane) {

@@ -15,6 +15,7 @@ func commands() []*cobra.Command {
 		proxyCommand(),
 		replayCommand(),
 		rulesCommand(),
+		versionCommand(),
 	}
 }
 

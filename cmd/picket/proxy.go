@@ -29,6 +29,7 @@ type proxyFlags struct {
 	upstreamCA          string
 	redis               redisFlags
 	console             agentFlags
+	commandPort         commandPortFlags
 }
 
 func proxyCommand() *cobra.Command {
@@ -61,6 +62,7 @@ func proxyCommand() *cobra.Command {
 	flags.StringVar(&f.upstreamCA, "upstream-ca", "", "PEM `file` of the authorities for https upstreams, in place of the system's")
 	f.redis.register(flags)
 	f.console.register(flags)
+	f.commandPort.register(flags)
 	return cmd
 }
 
@@ -102,6 +104,12 @@ func (f *proxyFlags) run(cmd *cobra.Command) error {
 	}
 	defer proxy.Close()
 
+	stopCommands, err := f.commandPort.start(g, f.app, logger)
+	if err != nil {
+		return err
+	}
+	defer stopCommands()
+
 	listeners, err := f.openListeners(cmd, logger)
 	if err != nil {
 		return err
@@ -122,14 +130,10 @@ func (f *proxyFlags) gatewayConfig(cmd *cobra.Command, logger *slog.Logger) (gat
 	case cmd.Flags().Changed("origin-header") && len(f.trusted) == 0:
 		return config, usagef("--origin-header counts only from --trusted-proxies")
 	}
-	for _, text := range f.trusted {
-		network, err := parseNetwork(strings.TrimSpace(text))
-		if err != nil {
-			return config, usagef("--trusted-proxies: %q is not an address, or a network such as 10.0.0.0/8", text)
-		}
-		config.Trusted = append(config.Trusted, network)
-	}
 	var err error
+	if config.Trusted, err = parseNetworks("--trusted-proxies", f.trusted); err != nil {
+		return config, err
+	}
 	if f.upstream != "" {
 		if config.Upstream, err = gateway.ParseUpstream(f.upstream); err != nil {
 			return config, usagef("--upstream: %w", err)
@@ -151,6 +155,17 @@ func (f *proxyFlags) gatewayConfig(cmd *cobra.Command, logger *slog.Logger) (gat
 		}
 	}
 	return config, nil
+}
+
+func parseNetworks(flag string, texts []string) (networks []netip.Prefix, err error) {
+	for _, text := range texts {
+		network, err := parseNetwork(strings.TrimSpace(text))
+		if err != nil {
+			return nil, usagef("%s: %q is not an address, or a network such as 10.0.0.0/8", flag, text)
+		}
+		networks = append(networks, network)
+	}
+	return networks, nil
 }
 
 func parseNetwork(text string) (netip.Prefix, error) {
