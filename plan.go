@@ -23,6 +23,8 @@ type plan struct {
 	forced    BreakerState
 
 	kept []keptState
+	// dormant has the default breakers that the resource's own have displaced.
+	dormant []keptState
 	// The origins and entrances that flow and concurrency rules name.
 	origins   map[string][]*boundFlow
 	entrances map[string]bool
@@ -84,6 +86,9 @@ func (g *Guard) planAt(now int64, r *resource) *plan {
 		for _, k := range old.kept {
 			states[k.rule], tallies[k.record] = k.state, k.tally
 		}
+		for _, k := range old.dormant {
+			states[k.rule] = k.state
+		}
 	}
 
 	p := &plan{revision: rules.revision, forced: rules.forced[r.name]}
@@ -95,6 +100,12 @@ func (g *Guard) planAt(now int64, r *resource) *plan {
 		p.kept = append(p.kept, keptState{m.activeRule, b.tally, p.bind(g, r, rules, now, b, states[m.rule])})
 		delete(states, m.rule)
 		delete(tallies, m.record)
+	}
+	for _, a := range rules.defaultBreakers {
+		if state, ok := states[a.rule]; ok {
+			p.dormant = append(p.dormant, keptState{activeRule: a, state: state})
+			delete(states, a.rule)
+		}
 	}
 	p.indexNames()
 	switch layout := r.layout.Load(); {

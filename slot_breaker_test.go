@@ -122,6 +122,16 @@ func TestBreakerAddedWhileACallRunsHearsOfIt(t *testing.T) {
 	equal(t, "state", r.breakerStates("r"), "open")
 }
 
+func TestDisplacedDefaultBreakerKeepsItsState(t *testing.T) {
+	rules := picket.Rules{DefaultBreakers: []picket.BreakerRule{tripsAtOnce("", time.Minute)}}
+	r := newRig(t, rules)
+	r.finish(1, "r", 0, errBoom)
+	r.load(picket.Rules{DefaultBreakers: rules.DefaultBreakers, Breakers: []picket.BreakerRule{tripsAtOnce("r", time.Hour)}})
+	r.finish(1, "r", 0, nil)
+	r.load(rules)
+	equal(t, "state", r.breakerStates("r"), "open")
+}
+
 func TestForcedBreakers(t *testing.T) {
 	r := newRig(t, breakers(tripsAtOnce("r", time.Minute)))
 	force := func(resource string, state picket.BreakerState) {

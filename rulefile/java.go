@@ -292,7 +292,7 @@ func (p *parser) javaAuthority(e *entry) draft {
 	}
 	allow := e.choice("strategy", strategyAllow, "allow", "deny") == strategyAllow
 	if p.guarded[r.Resource] {
-		e.warn("", "has no effect: Sentinel keeps only the first authority rule of a resource")
+		e.fail("resource", "has an earlier authority rule, and Sentinel keeps only the first: merge or remove this one")
 		return draft{}
 	}
 	if i := slices.IndexFunc(origins, func(o string) bool { return o != strings.TrimSpace(o) || strings.Contains(o, "，") }); i >= 0 {

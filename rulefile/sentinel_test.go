@@ -100,7 +100,7 @@ func TestJava(t *testing.T) {
 			want: "system: {maxQPS: 5, maxConcurrency: 4, maxLatency: 0s, maxLoad: 2.5}", warnings: []string{"system rule 3: sets no limit"},
 		},
 		{
-			name: "the first authority rule holds",
+			name: "the first authority rule holds", options: []rulefile.Option{rulefile.SkipInvalid()},
 			doc:  `[{"resource":"a","limitApp":"x, z,","strategy":1},{"resource":"a","limitApp":"y","strategy":1}]`,
 			want: `authority: {resource: a, deny: [x, " z"]}`, warnings: []string{"spaces count", "only the first"},
 		},

@@ -60,7 +60,7 @@ func (l *ruleLoader) load(g *picket.Guard, lists *traceRules, warn func(string))
 // read returns the valid rules, without duplicates.
 func (l *ruleLoader) read(lists *traceRules, warn func(string)) ([]loadedRule, error) {
 	var rules []loadedRule
-	serials := map[string]int{}
+	serials, guarded := map[string]int{}, map[string]bool{}
 	for _, list := range []struct {
 		kind  rulefile.Kind
 		rules []json.RawMessage
@@ -82,6 +82,13 @@ func (l *ruleLoader) read(lists *traceRules, warn func(string)) ([]loadedRule, e
 			}
 			if serials[identity] != 0 {
 				continue
+			}
+			if r, ok := rule.(*authorityRule); ok {
+				if guarded[r.Resource] {
+					warn(fmt.Sprintf("%s rule %d is dropped: its resource has an earlier one", list.kind, i+1))
+					continue
+				}
+				guarded[r.Resource] = true
 			}
 			if serials[identity] = l.serials[identity]; serials[identity] == 0 {
 				l.last++
