@@ -118,14 +118,14 @@ func (r *rig) finish(n int, resource string, took time.Duration, err error) {
 }
 
 // refused makes a call that the check must refuse.
-func (r *rig) refused(ctx context.Context, check picket.Check, resource string, options ...picket.Option) *picket.BlockError {
+func (r *rig) refused(ctx context.Context, check picket.Check, resource string, options ...picket.Option) picket.BlockError {
 	r.t.Helper()
 	err := r.try(ctx, resource, options...)
 	block, ok := errors.AsType[*picket.BlockError](err)
 	if !ok || block.Check != check || !errors.Is(err, picket.ErrBlocked) {
 		r.t.Fatalf("Enter(%q) = %v, want a refusal by %s", resource, err, check)
 	}
-	return block
+	return *block
 }
 
 func (r *rig) stats(n picket.Node) picket.Stats {

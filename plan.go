@@ -132,7 +132,7 @@ func (g *Guard) planAt(now int64, r *resource) *plan {
 // bind adds a rule to its slot, with the state that it kept if it is unchanged,
 // and returns the state to keep.
 func (p *plan) bind(g *Guard, r *resource, rules *ruleSet, now int64, b binding, kept any) any {
-	switch spec := b.rule.spec.(type) {
+	switch spec := b.spec.(type) {
 	case *AuthorityRule:
 		p.bindAuthority(b, spec)
 	case *SystemRule:

@@ -28,7 +28,7 @@ type rule struct {
 }
 
 func compileRule(t *tree, e *sourceEntry) *rule {
-	r := &rule{ruleHead: e.spec.head(), kind: e.kind, spec: e.spec, fingerprint: e.fingerprint}
+	r := &rule{ruleHead: e.head(), kind: e.kind, spec: e.spec, fingerprint: e.fingerprint}
 	// A copy, or the rule would keep its whole document alive.
 	given := reflect.New(reflect.TypeOf(e.given).Elem())
 	given.Elem().Set(reflect.ValueOf(e.given).Elem())

@@ -44,10 +44,10 @@ type flowState struct {
 }
 
 func (p *plan) newFlow(b binding, scope flowScope, limit float64) *boundFlow {
-	f := &boundFlow{binding: b, flowScope: scope, everyCall: scope == flowScope{}, limit: wholeLimit(limit), meter: b.rule.meter}
+	f := &boundFlow{binding: b, flowScope: scope, everyCall: scope == flowScope{}, limit: wholeLimit(limit), meter: b.meter}
 	if b.only != nil && scope.related == "" {
 		// The overflow resource's nodes also count names that the rule does not match.
-		f.meter = b.rule.ownMeter
+		f.meter = b.ownMeter
 	}
 	p.flows = append(p.flows, f)
 	return f

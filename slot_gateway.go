@@ -44,7 +44,7 @@ func (b *boundGateway) valueOf(r Request) (string, bool) {
 		return "", b.by == ""
 	}
 	value, ok := r.Part(b.by, b.name)
-	return value, ok && (len(b.rule.matches) == 0 || b.rule.matches[0](value))
+	return value, ok && (len(b.matches) == 0 || b.matches[0](value))
 }
 
 // APIGroups returns the names of the API groups that a request's path belongs to.

@@ -58,7 +58,7 @@ type boundKeys struct {
 }
 
 func (p *plan) newKeys(g *Guard, b binding, kept any) *boundKeys {
-	k := &boundKeys{binding: b, keyLimits: b.rule.keys, table: g.hotKeys}
+	k := &boundKeys{binding: b, keyLimits: b.keys, table: g.hotKeys}
 	if b.shadow {
 		k.table = g.shadowKeys
 	}

@@ -68,7 +68,7 @@ func TestValueLimits(t *testing.T) {
 	equal(t, "a Key with the number's text", passes(picket.Key("7")), 3)
 	equal(t, "gold", passes(picket.Key("gold")), 5)
 	block := r.refused(background, picket.CheckHotKey, "r", picket.Args(0, "banned"))
-	if strings.Contains(fmt.Sprintf("%v %#v", block, block), "banned") {
+	if strings.Contains(fmt.Sprintf("%v %#v", &block, block), "banned") {
 		t.Errorf("%v shows the key", block)
 	}
 	equal(t, "top keys", fmt.Sprint(r.HotKeys(2)), "[{r hotKeys:r:arg=1 7 18 14} {r hotKeys:r:arg=1 7 9 6}]")

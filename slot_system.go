@@ -37,7 +37,7 @@ func newInboundMeter() *stats.Meter {
 func (p *plan) bindSystem(b binding, spec *SystemRule, inbound *stats.Meter) {
 	bound := &boundSystem{b, spec, inbound, inbound}
 	if b.shadow {
-		bound.own = b.rule.shadowInbound
+		bound.own = b.shadowInbound
 	}
 	p.system = append(p.system, bound)
 }

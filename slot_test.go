@@ -86,7 +86,7 @@ func TestSlotRefusalsLeaveNothingBehind(t *testing.T) {
 					value := panics(func() {
 						block := r.refused(from("app"), picket.CheckCustom, "r", picket.Key("k"))
 						equal(t, "slot", block.Rule, "mine")
-						equal(t, "reason", errors.Is(block, errBoom), true)
+						equal(t, "reason", errors.Is(&block, errBoom), true)
 					})
 					equal(t, "panicked", value == any(errBoom), strings.HasPrefix(way, "panics"))
 				}

@@ -173,7 +173,7 @@ func (p *Port) read(kind rulefile.Kind, data string) ([]javaRule, error) {
 		}
 	}
 	if data == "" {
-		return nil, errors.New("Bad data: send [] to clear the rules") //nolint:staticcheck,revive // Java's words
+		return nil, errors.New("Bad data: send [] to clear the rules") //nolint:staticcheck // Java's words
 	}
 	var entries []json.RawMessage
 	if err := json.Unmarshal([]byte(data), &entries); err != nil || entries == nil {
