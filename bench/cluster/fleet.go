@@ -128,7 +128,7 @@ func measureLoad(s *server) error {
 		defer members[i].leave()
 	}
 	time.Sleep(2 * time.Second) // until they renew at their steady pace
-	for _, run := range []struct{ limit, offered float64 }{{10_000, 0}, {10_000, 5000}, {1000, 3000}, {1_000_000, 100_000}} {
+	for _, run := range []struct{ limit, offered float64 }{{10_000, 0}, {10_000, 5000}, {1000, 3000}, {1_000_000, 50_000}} {
 		start := time.Now().Add(1100 * time.Millisecond) // the last run's window empties
 		results := make([]result, size)
 		var running sync.WaitGroup

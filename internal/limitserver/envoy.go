@@ -39,7 +39,6 @@ func (s *Server) serveRLS(ctx context.Context, l net.Listener) error {
 		grpc.MaxHeaderListSize(maxRequestSize),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.ConnectionTimeout(drainTime), // stopping waits for handshakes
-		grpc.SharedWriteBuffer(true),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second / 2, PermitWithoutStream: true}),
 	)

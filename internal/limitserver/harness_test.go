@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -89,7 +90,7 @@ func write(t *testing.T, path, text string) {
 
 func (r *rig) scrape() string {
 	w := httptest.NewRecorder()
-	r.metrics.handler().ServeHTTP(w, httptest.NewRequest("GET", "/metrics", nil))
+	r.metrics.handler().ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return w.Body.String()
 }
 

@@ -33,7 +33,9 @@ func leasePool(r quota.Request) int64 {
 // one order on its way at most; calls that come meanwhile go in the next one.
 // Its methods need mu held, and take the time since the store began.
 type account struct {
-	key string
+	counter quota.Counter
+	key     string
+	_       [64]byte // every call reads the above, and writes what follows
 
 	mu      sync.Mutex
 	rule    quota.Request // the last one, for its limit

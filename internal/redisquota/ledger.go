@@ -3,6 +3,7 @@ package redisquota
 import (
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 
 	"github.com/picket/picket/internal/quota"
 )
@@ -17,7 +18,9 @@ const (
 type ledger struct {
 	namespace string
 	seed      maphash.Seed
-	shards    [ledgerShards]shard
+	// recent finds a busy account without a lock.
+	recent [1024]atomic.Pointer[account]
+	shards [ledgerShards]shard
 }
 
 // A shard has two generations. When the young one is full it becomes the old
@@ -29,7 +32,20 @@ type shard struct {
 }
 
 func (l *ledger) account(c quota.Counter) *account {
-	s := &l.shards[(maphash.String(l.seed, c.Rule)+maphash.String(l.seed, c.Key))%ledgerShards]
+	hash := maphash.String(l.seed, c.Rule)
+	if c.Key != "" {
+		hash += maphash.String(l.seed, c.Key)
+	}
+	recent := &l.recent[hash%uint64(len(l.recent))]
+	if a := recent.Load(); a != nil && a.counter == c {
+		return a
+	}
+	a := l.shards[hash%ledgerShards].account(l.namespace, c)
+	recent.Store(a)
+	return a
+}
+
+func (s *shard) account(namespace string, c quota.Counter) *account {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if a := s.young[c]; a != nil {
@@ -37,7 +53,7 @@ func (l *ledger) account(c quota.Counter) *account {
 	}
 	a := s.old[c]
 	if a == nil {
-		a = &account{key: counterKey(l.namespace, c)}
+		a = &account{counter: c, key: counterKey(namespace, c)}
 	}
 	if s.young == nil || len(s.young) >= maxAccounts/ledgerShards/2 {
 		s.young, s.old = map[quota.Counter]*account{}, s.young
