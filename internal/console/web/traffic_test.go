@@ -16,15 +16,16 @@ import (
 
 func TestWatchingTraffic(t *testing.T) {
 	s := newSite(t)
-	s.setRules("flow: [{resource: checkout, limit: 2}]")
+	s.setRules("flow: [{resource: checkout, limit: 1}]")
 	inCode := picket.Config{Rules: picket.Rules{HotKeys: []picket.HotKeyRule{{Resource: "db", Limit: 1000}}}}
 	guard := s.link("web-1", inCode, checkout)
 	s.link("web-2", inCode, checkout)
 	b := s.signIn("eve", "editor")
 
 	b.press("#apps a", "shop")
-	b.see("#blocking", "checkout", "At most 2 per second", "flow:checkout")
-	// The chart has blocked calls in red, and the mark of revision 1.
+	b.see("#blocking", "checkout", "At most 1 per second", "flow:checkout")
+	s.setRules("flow: [{resource: checkout, limit: 2}]")
+	// The chart has blocked calls in red, and the save marked in blue.
 	b.until(`(() => {
 		const canvas = document.querySelector("picket-chart canvas");
 		const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);

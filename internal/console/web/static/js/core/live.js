@@ -39,7 +39,9 @@ async function load(feed) {
     result = { error };
   }
   if (feed.request !== request) return;
-  Object.assign(feed, result, { request: null, due: request.started + (result.error ? Math.min(feed.every, 2000) : feed.every) });
+  // Feeds fall due on the same beat, so figures that stand together are of one moment.
+  const every = result.error ? Math.min(feed.every, 2000) : feed.every;
+  Object.assign(feed, result, { request: null, due: (Math.floor(request.started / every) + 1) * every });
   if (feed.path === "status" && result.data) clockOffset = new Date(result.data.time) - Date.now();
   redraw();
 }

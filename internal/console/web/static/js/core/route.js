@@ -3,10 +3,18 @@
 
 import { redraw } from "./dom.js";
 
-// route returns the path's segments and the query.
+let parsed = null;
+
+// route returns the path's segments and the query. Every link of a table asks.
 export function route() {
-  const [path, ...query] = location.hash.slice(1).split("?");
+  if (parsed?.hash !== location.hash) parsed = parse(location.hash);
+  return parsed;
+}
+
+function parse(hash) {
+  const [path, ...query] = hash.slice(1).split("?");
   return {
+    hash,
     path: path.split("/").filter(Boolean).map(decode),
     query: Object.fromEntries(new URLSearchParams(query.join("?"))),
   };

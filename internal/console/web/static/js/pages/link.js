@@ -35,8 +35,9 @@ if err != nil {
 }
 defer link.Close()`),
     h("p.muted", t("link.proxy")),
-    copyable(`PICKET_CONSOLE_TOKEN=... picket proxy --upstream http://127.0.0.1:3000 \\
-  --app ${app} --console ${consoleURL()}`),
+    copyable(`PICKET_CONSOLE_TOKEN=... picket proxy --app ${app} \\
+  --upstream http://127.0.0.1:3000 \\
+  --console ${consoleURL()}`),
   ];
 }
 

@@ -65,18 +65,15 @@ function blockingCard(app) {
   })), more && h("a", { href: appHref(app, "resources", { sort: "-blocked" }) }, t("overview.allBlocked")));
 }
 
-// Rules are reported less often than traffic. So their rates only divide up a
-// resource's blocked calls, and for a moment its blocks may have no rule yet.
+// A rule's rate and its resource's traffic cover different seconds, so blocks
+// that have just begun or ended may have no rule. They are listed even so.
 function blockedRows(resources, rules) {
   const byID = new Map(rules.toReversed().map((status) => [status.id, status]));
-  return resources.filter(({ traffic }) => traffic.blocked > 0).flatMap(({ name, traffic, blocking, forced }) => {
+  return resources.flatMap(({ name, traffic, blocking, forced }) => {
     const known = blocking.filter((by) => !by.shadow);
-    const causes = known.length ? known : [{ rate: 1 }];
-    const sum = causes.reduce((total, by) => total + by.rate, 0);
-    return causes.map((by) => {
-      const rate = (traffic.blocked * by.rate) / sum;
-      return { ...by, resource: name, forced, rate, share: rate / (traffic.passed + traffic.blocked), status: byID.get(by.rule) };
-    });
+    const causes = known.length === 0 && traffic.blocked > 0 ? [{ rate: traffic.blocked }] : known;
+    const calls = causes.reduce((sum, by) => sum + by.rate, traffic.passed);
+    return causes.map((by) => ({ ...by, resource: name, forced, share: by.rate / calls, status: byID.get(by.rule) }));
   }).sort((a, b) => b.rate - a.rate);
 }
 

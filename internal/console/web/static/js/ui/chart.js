@@ -64,7 +64,7 @@ class Chart extends HTMLElement {
     return {
       width: this.clientWidth,
       height: HEIGHT,
-      padding: [16, 12, 0, 0],
+      padding: [16, 22, 0, 0],
       cursor: { y: false, drag: { x: false, y: false }, sync: { key: "charts" }, points: { size: 6 } },
       scales: { y: { range: (_, __, max) => [0, max > 0 ? max * 1.1 : 1] } },
       axes: [

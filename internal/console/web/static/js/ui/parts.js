@@ -33,7 +33,7 @@ const DETAILED = ["badRequest", "conflict", "invalid", "internal", "tooLarge", "
 
 function problemText({ line, kind, index, field, message }) {
   const rule = kind && (kind === "system" || index == null ? kind : `${kind}[${index}]`);
-  return [line && t("problem.line", { line }), rule, field, message].filter(Boolean).join(" · ");
+  return [line && t("problem.line", { line }), rule, field ? `${field} ${message}` : message].filter(Boolean).join(" · ");
 }
 
 export function pageHead(title, subtitle, ...actions) {
