@@ -1,0 +1,251 @@
+// Package accesslog reads the access logs of web servers, and gives their requests
+// in the order in which they began. docs/logs.md describes the formats.
+package accesslog
+
+import (
+	"bufio"
+	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"time"
+)
+
+const (
+	// maxLine has room for a JSON line with every header that servers accept.
+	maxLine = 1 << 20
+	// Of the lines that cannot be read, this many are kept, cut to this length.
+	maxExamples, maxExample = 5, 160
+	progressEvery           = 1 << 15
+)
+
+// A Request is one line of a log. What the line does not have is zero.
+type Request struct {
+	// Start is when the request began, in nanoseconds since the epoch.
+	Start   int64
+	Latency time.Duration
+	// Status is NoAnswer if the log says that none was sent.
+	Status int
+	// Path and Query are as they were sent, still percent-encoded.
+	Method, Host, Path, Query string
+	// Client is the peer's address, without a port.
+	Client, User string
+	// Headers has a value for each of [Options.Headers].
+	Headers []string
+}
+
+// NoAnswer is nginx's status for a client that left first. Envoy's 0 becomes it too.
+const NoAnswer = 499
+
+// Options are the settings of [Read]. The zero value works.
+type Options struct {
+	// Headers names the request headers to keep.
+	Headers []string
+	// LatencyUnit is that of a request time which is a bare number. Zero infers it
+	// from the format, and a negative one ignores request times.
+	LatencyUnit time.Duration
+	// Progress, if set, is told now and then how many lines have been read. It runs
+	// on another goroutine.
+	Progress func(lines int64)
+}
+
+// A Summary says what a log held and what had to be assumed.
+type Summary struct {
+	// Lines counts those that are not blank. Each is a request, unreadable or left out.
+	Lines      int64 `json:"lines"`
+	Unreadable int64 `json:"unreadable"`
+	// Examples has the first few unreadable lines.
+	Examples []BadLine `json:"examples"`
+	// Spread counts the requests whose stamp had whole seconds only.
+	Spread int64 `json:"spread"`
+	// Reordered counts those that began before a request on an earlier line.
+	Reordered int64 `json:"reordered"`
+	// Moved and LeftOut count those too far out of order to be put in their place.
+	Moved   int64 `json:"moved"`
+	LeftOut int64 `json:"leftOut"`
+	// Timed counts those with a request time, and LatencyForm says how the first
+	// was read.
+	Timed       int64  `json:"timed"`
+	LatencyForm string `json:"latencyForm,omitempty"`
+	// Backdated counts those whose stamp was taken for their end.
+	Backdated int64 `json:"backdated"`
+	// UnknownUnit counts those with a number that may be a request time.
+	UnknownUnit int64 `json:"unknownUnit"`
+	// NoStatus counts those without a status.
+	NoStatus int64 `json:"noStatus"`
+	// Zone is that of the first stamp.
+	Zone *time.Location `json:"-"`
+}
+
+// A BadLine is a line that could not be read.
+type BadLine struct {
+	Line   int64  `json:"line"`
+	Reason string `json:"reason"`
+	Text   string `json:"text"`
+}
+
+// Read calls each with every request in the text of a log, in the order of their
+// starts. Lines that it cannot read are counted; if it can read none, it fails.
+func Read(ctx context.Context, text io.Reader, options Options, each func(*Request) error) (Summary, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// Parsing takes about as long as a replay, so it has a goroutine of its own.
+	batches := make(chan []*Request)
+	r := &reader{parser: newParser(options), progress: options.Progress}
+	r.summary.Examples = []BadLine{}
+	r.sorter = sorter{summary: &r.summary, release: func(batch []*Request) {
+		select {
+		case batches <- batch:
+		case <-ctx.Done():
+		}
+	}}
+	var failure error
+	go func() {
+		defer close(batches)
+		failure = r.read(ctx, text)
+	}()
+	for {
+		select {
+		case <-ctx.Done():
+			return Summary{}, ctx.Err()
+		case batch, more := <-batches:
+			if !more {
+				return r.summary, errors.Join(failure, ctx.Err())
+			}
+			for _, request := range batch {
+				if err := each(request); err != nil {
+					return Summary{}, err
+				}
+			}
+		}
+	}
+}
+
+// Recognize reports whether the first bytes of a text have a readable line.
+func Recognize(head []byte) bool {
+	p := newParser(Options{})
+	for line := range bytes.Lines(head) {
+		if line = trim(line); len(line) > 0 {
+			if _, err := p.parse(line); err == nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+type reader struct {
+	parser   *parser
+	sorter   sorter
+	summary  Summary
+	progress func(int64)
+}
+
+func (r *reader) read(ctx context.Context, text io.Reader) error {
+	var number int64
+	for line, err := range lines(text) {
+		if number++; number%progressEvery == 0 {
+			if ctx.Err() != nil {
+				return nil
+			}
+			if r.progress != nil {
+				r.progress(number)
+			}
+		}
+		_, corrupt := errors.AsType[flate.CorruptInputError](err)
+		switch {
+		case err == nil:
+			if line = trim(line); len(line) > 0 {
+				r.add(number, line)
+			}
+		case errors.Is(err, errTooLong):
+			r.reject(number, line, err)
+		case corrupt || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, gzip.ErrChecksum):
+			return fmt.Errorf("line %d: the compressed file is cut short or damaged: %w", number, err)
+		default:
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	switch s := &r.summary; s.Lines {
+	case 0:
+		return errors.New("the file is empty")
+	case s.Unreadable:
+		first := s.Examples[0]
+		return fmt.Errorf("no line is that of an access log in the common, combined or a JSON format; line %d: %s: %.80q",
+			first.Line, first.Reason, first.Text)
+	}
+	r.sorter.flush(len(r.sorter.held))
+	return nil
+}
+
+func (r *reader) add(number int64, line []byte) {
+	request, err := r.parser.parse(line)
+	if err != nil {
+		r.reject(number, line, err)
+		return
+	}
+	s, f := &r.summary, &r.parser.fields
+	s.Lines++
+	if s.Zone == nil {
+		s.Zone = time.FixedZone("", f.stamp.offset)
+	}
+	if f.latencyForm != "" {
+		if s.Timed++; s.Timed == 1 {
+			s.LatencyForm = f.latencyForm
+		}
+		if !f.stampIsStart {
+			s.Backdated++
+		}
+	} else if f.unknownUnit {
+		s.UnknownUnit++
+	}
+	if request.Status == 0 {
+		s.NoStatus++
+	}
+	r.sorter.add(request, !f.stamp.precise, len(r.parser.text))
+}
+
+func (r *reader) reject(number int64, line []byte, reason error) {
+	r.summary.Lines++
+	if r.summary.Unreadable++; r.summary.Unreadable <= maxExamples {
+		if bytes.IndexByte(line, 0) >= 0 {
+			reason = errBinary
+		}
+		r.summary.Examples = append(r.summary.Examples, BadLine{number, reason.Error(), string(line[:min(len(line), maxExample)])})
+	}
+}
+
+// lines yields each line, which is valid until the next. Unlike bufio.Scanner it
+// goes on after one that is too long.
+func lines(text io.Reader) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		in := bufio.NewReaderSize(text, maxLine)
+		for skipping := false; ; {
+			line, err := in.ReadSlice('\n')
+			switch {
+			case errors.Is(err, bufio.ErrBufferFull):
+				if !skipping && !yield(line, errTooLong) {
+					return
+				}
+				skipping = true
+			case err != nil && err != io.EOF:
+				yield(nil, err)
+				return
+			case !skipping && !yield(line, nil), err == io.EOF:
+				return
+			default:
+				skipping = false
+			}
+		}
+	}
+}
+
+// trim also drops the zeros that rotating by truncation leaves, and the byte order
+// mark of a file that was appended.
+func trim(line []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimLeft(line, "\x00"), []byte("\ufeff")))
+}

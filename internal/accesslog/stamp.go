@@ -1,0 +1,89 @@
+package accesslog
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"time"
+)
+
+// Stamps are from 1972 to 2149, so that a request of a year's length stays within
+// the times that a Guard accepts.
+const firstSecond, lastSecond = 63_072_000, 5_680_281_599
+
+type stamp struct {
+	at      int64 // nanoseconds since the epoch, or 0
+	offset  int   // seconds east of UTC
+	precise bool  // has a fraction of a second
+}
+
+// A stampCache spares most lines the parsing of the same time as the line before.
+type stampCache struct {
+	text  []byte
+	stamp stamp
+}
+
+func (c *stampCache) parse(text []byte) stamp {
+	if !bytes.Equal(text, c.text) {
+		c.text, c.stamp = append(c.text[:0], text...), parseStamp(text)
+	}
+	return c.stamp
+}
+
+// parseStamp returns the zero stamp for a text that is none. A time without a zone
+// is in UTC.
+func parseStamp(text []byte) stamp {
+	if whole, billionths, fraction, ok := parseDecimal(text); ok {
+		return epochStamp(whole, billionths, fraction)
+	}
+	text = bytes.Trim(text, "[]")
+	layouts := []string{"02/Jan/2006:15:04:05 -0700", "02/Jan/2006:15:04:05"}
+	if len(text) > 4 && (text[4] == '-' || text[4] == '/') {
+		layouts = []string{
+			time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00",
+			"2006-01-02 15:04:05 -0700", time.DateTime, "2006/01/02 15:04:05",
+		}
+	}
+	for _, layout := range layouts {
+		if t, err := time.Parse(layout, string(text)); err == nil && t.Unix() >= firstSecond && t.Unix() <= lastSecond {
+			_, offset := t.Zone()
+			return stamp{t.UnixNano(), offset, bytes.ContainsAny(text, ".,")}
+		}
+	}
+	return stamp{}
+}
+
+// epochStamp tells seconds, milliseconds, microseconds and nanoseconds by their size.
+func epochStamp(whole, billionths int64, fraction bool) stamp {
+	for unit := second; unit > 0; unit /= 1000 {
+		if seconds := whole / (second / unit); seconds >= firstSecond && seconds <= lastSecond {
+			return stamp{at: whole*unit + billionths*unit/second, precise: fraction || unit < second}
+		}
+	}
+	return stamp{}
+}
+
+// parseDecimal reads a number that is not negative. Unlike a float it keeps every
+// nanosecond of a time since the epoch.
+func parseDecimal(text []byte) (whole, billionths int64, fraction, ok bool) {
+	scale := second
+	for i, c := range text {
+		digit := int64(c - '0')
+		switch {
+		case c == '.' && !fraction && i > 0:
+			fraction = true
+		case c|0x20 == 'e' && i > 0:
+			f, err := strconv.ParseFloat(string(text), 64)
+			integer, rest := math.Modf(f)
+			return int64(integer), int64(rest * 1e9), true, err == nil && f < math.MaxInt64
+		case digit > 9 || !fraction && whole > (math.MaxInt64-9)/10:
+			return 0, 0, false, false
+		case fraction:
+			scale /= 10
+			billionths += digit * scale
+		default:
+			whole = whole*10 + digit
+		}
+	}
+	return whole, billionths, fraction, len(text) > 0
+}
