@@ -144,17 +144,25 @@ func (f *proxyFlags) gatewayConfig(cmd *cobra.Command, logger *slog.Logger) (gat
 			return config, fmt.Errorf("--upstream-ca: %w", err)
 		}
 	}
-	if f.routes != "" {
-		file, err := openInput(cmd, f.routes)
-		if err != nil {
-			return config, err
-		}
-		defer file.Close()
-		if config.Routes, err = gateway.ReadRoutes(file); err != nil {
-			return config, fmt.Errorf("%s: %w", f.routes, err)
-		}
+	config.Routes, err = readRoutes(cmd, f.routes)
+	return config, err
+}
+
+// readRoutes reads the file of --routes, if one is named.
+func readRoutes(cmd *cobra.Command, name string) ([]gateway.Route, error) {
+	if name == "" {
+		return nil, nil
 	}
-	return config, nil
+	file, err := openInput(cmd, name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	routes, err := gateway.ReadRoutes(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return routes, nil
 }
 
 func parseNetworks(flag string, texts []string) (networks []netip.Prefix, err error) {

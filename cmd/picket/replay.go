@@ -4,59 +4,135 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/picket/picket"
+	"github.com/picket/picket/internal/accesslog"
 	"github.com/picket/picket/internal/replay"
+	"github.com/picket/picket/internal/whatif"
 )
 
+// headSize is how much of a file tells a trace from an access log.
+const headSize = 64 << 10
+
 type replayFlags struct {
-	rulesFile string
-	reader    ruleFileReader
-	asJSON    bool
+	rulesFile, routes string
+	reader            ruleFileReader
+	asJSON, asHTML    bool
+	caller, key       whatif.Field
+	log               logFlags
 }
 
 func replayCommand() *cobra.Command {
-	var flags replayFlags
+	var f replayFlags
 	cmd := &cobra.Command{
 		Use:   "replay FILE",
-		Short: "Run recorded traffic through a Guard on a virtual clock",
-		Long: "Run a trace, gzipped or not, through a real Guard on a virtual clock.\n\n" +
-			"The status is 1 if an answer is not as the trace wants.",
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0]) },
+		Short: "Run an access log or a trace through a Guard on a virtual clock",
+		Long: "Run an access log or a trace, gzipped or not, through a real Guard on a virtual clock.\n\n" +
+			"For a log in the common, combined or a JSON format, it reports what the rules would have blocked,\n" +
+			"when and for whom. For a trace, the status is 1 if an answer is not as the trace wants.",
+		Example: "  picket replay --rules rules.yaml access.log\n  picket replay --rules rules.yaml --html access.log.gz > report.html",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if f.asHTML && len(args) == 2 {
+				return errors.New("--html takes no file: the page goes to standard output")
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
-	cmd.Flags().StringVar(&flags.rulesFile, "rules", "", "a rule `file` to apply in place of the trace's own rules")
-	cmd.Flags().BoolVar(&flags.asJSON, "json", false, `print {"line":N,"got":{...}} for each call and probe`)
-	flags.reader.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&f.rulesFile, "rules", "", "the rule `file` to try; it replaces a trace's own rules")
+	flags.BoolVar(&f.asJSON, "json", false, `print a log's report as JSON, or {"line":N,"got":{...}} for each call and probe of a trace`)
+	flags.BoolVar(&f.asHTML, "html", false, "print a log's report as one page with charts")
+	flags.Var(&f.caller, "caller", "what names a logged request's caller and origin: address, user or header:NAME")
+	flags.Var(&f.key, "key", "what hot-key rules count logged requests by: address, user or header:NAME")
+	flags.StringVar(&f.routes, "routes", "", "the proxy's `file` of routes, for rules that name their ids")
+	f.log.register(flags)
+	f.reader.addFlags(cmd)
 	return cmd
 }
 
 func (f *replayFlags) run(cmd *cobra.Command, name string) error {
-	options := replay.TraceOptions{Warn: func(line int, message string) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "picket: warning: %s: line %d: %s\n", inputName(name), line, message)
-	}}
-	if f.rulesFile == "-" && name == "-" {
+	options, err := f.log.options()
+	switch {
+	case err != nil:
+		return err
+	case f.asJSON && f.asHTML:
+		return usagef("give --json or --html, not both")
+	case name == "-" && (f.rulesFile == "-" || f.routes == "-"):
 		return usagef("the rules and the traffic cannot both come from standard input")
 	}
+	var rules picket.Rules
 	if f.rulesFile != "" {
 		doc, err := f.reader.read(cmd, f.rulesFile)
 		if err != nil {
 			return err
 		}
 		printRuleWarnings(cmd, f.rulesFile, doc.Warnings)
-		options.Rules = &doc.Rules
+		rules = doc.Rules
 	}
 	in, err := openInput(cmd, name)
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	text, err := replay.Text(in)
+	decoded, err := replay.Text(in)
 	if err != nil {
 		return fmt.Errorf("%s: %w", inputName(name), err)
 	}
+	text := bufio.NewReaderSize(decoded, headSize)
+	// An error here comes back when the text is read.
+	if head, _ := text.Peek(headSize); replay.IsTrace(head) && !accesslog.Recognize(head) {
+		return f.replayTrace(cmd, name, text, rules)
+	}
 
+	options.Caller, options.Key = f.caller, f.key
+	if options.Routes, err = readRoutes(cmd, f.routes); err != nil {
+		return err
+	}
+	var erase func()
+	options.Progress, erase = showProgress(cmd, in)
+	report, err := whatif.Replay(cmd.Context(), text, rules, options)
+	erase()
+	if err != nil {
+		return fmt.Errorf("%s: %w", inputName(name), err)
+	}
+	return f.printReport(cmd, name, report)
+}
+
+func (f *replayFlags) printReport(cmd *cobra.Command, name string, report *whatif.Report) (err error) {
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	switch {
+	case f.asJSON:
+		err = report.WriteJSON(out)
+	case f.asHTML:
+		title := filepath.Base(inputName(name))
+		if f.rulesFile != "" {
+			title += " under " + filepath.Base(inputName(f.rulesFile))
+		}
+		err = report.WriteHTML(out, title)
+	default:
+		err = report.WriteText(out)
+	}
+	err = errors.Join(err, out.Flush())
+	printWarnings(cmd, report.Warnings)
+	return err
+}
+
+func (f *replayFlags) replayTrace(cmd *cobra.Command, name string, text io.Reader, rules picket.Rules) error {
+	if f.asHTML {
+		return usagef("--html is for access logs, and %s is a trace", inputName(name))
+	}
+	options := replay.TraceOptions{Warn: func(line int, message string) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "picket: warning: %s: line %d: %s\n", inputName(name), line, message)
+	}}
+	if f.rulesFile != "" {
+		options.Rules = &rules
+	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	if f.asJSON {
 		options.Answers = out

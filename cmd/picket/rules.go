@@ -15,11 +15,11 @@ import (
 func rulesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rules",
-		Short: "Check and convert rule files",
+		Short: "Check, convert and suggest rule files",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("rules needs a command: check or convert") },
+		RunE:  func(*cobra.Command, []string) error { return usagef("rules needs a command: check, convert or suggest") },
 	}
-	cmd.AddCommand(rulesCheckCommand(), rulesConvertCommand())
+	cmd.AddCommand(rulesCheckCommand(), rulesConvertCommand(), rulesSuggestCommand())
 	return cmd
 }
 

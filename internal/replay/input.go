@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"compress/gzip"
 	"io"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -22,4 +23,10 @@ func Text(r io.Reader) (io.Reader, error) {
 		}
 	}
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop)), nil
+}
+
+// IsTrace reports whether the first bytes of a text are those of a trace, or of what
+// was meant for one.
+func IsTrace(head []byte) bool {
+	return regexp.MustCompile(`(?s)^\s*[{\[].*"(t|rules|resource)"\s*:`).Match(head)
 }

@@ -1,0 +1,84 @@
+// Package whatif replays an access log under a set of rules, as the proxy would have
+// met its requests, and suggests rules from the log's peaks.
+package whatif
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/picket/picket/internal/gateway"
+	"github.com/picket/picket/internal/httpguard"
+)
+
+// Options say how a log's lines become calls. The zero value works.
+type Options struct {
+	// Caller names a request's caller in the report, and is its origin.
+	Caller Field
+	// Key is its value for hot-key rules.
+	Key Field
+	// Trusted are the peers whose X-Forwarded-For gives the client's address.
+	Trusted httpguard.Proxies
+	// Routes are the proxy's. A request that matches none takes the default route.
+	Routes []gateway.Route
+	// LatencyUnit and Progress are those of [accesslog.Options].
+	LatencyUnit time.Duration
+	Progress    func(lines int64)
+}
+
+// A Field is a part of a logged request. The zero Field is the client's address.
+// It is a flag's value: "address", "user" or "header:NAME".
+type Field struct {
+	user   bool
+	header string
+}
+
+// Set reads a flag.
+func (f *Field) Set(text string) error {
+	name, isHeader := strings.CutPrefix(text, "header:")
+	switch {
+	case isHeader && httpguts.ValidHeaderFieldName(name):
+		*f = Field{header: name}
+	case text == "address" || text == "user":
+		*f = Field{user: text == "user"}
+	default:
+		return errors.New("must be address, user or header:NAME")
+	}
+	return nil
+}
+
+// String is the reverse of Set.
+func (f *Field) String() string {
+	switch {
+	case f.header != "":
+		return "header:" + f.header
+	case f.user:
+		return "user"
+	}
+	return "address"
+}
+
+// Type names the flag's kind in help.
+func (*Field) Type() string { return "field" }
+
+func (f *Field) describe() string {
+	switch {
+	case f.header != "":
+		return "the header " + f.header
+	case f.user:
+		return "the logged user"
+	}
+	return "the client's address"
+}
+
+// headers returns the headers that the options need from a log.
+func (o *Options) headers() []string {
+	names := []string{o.Caller.header, o.Key.header}
+	if len(o.Trusted) > 0 {
+		names = append(names, "X-Forwarded-For")
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
