@@ -44,7 +44,8 @@ func (c Check) cause() int {
 type BlockError struct {
 	Resource string
 	Check    Check
-	// Rule is the id of the rule that refused, or the name of a user's slot.
+	// Rule is the id of the rule that refused, the name of a user's slot, or
+	// "forced" after [Guard.ForceBreaker].
 	Rule string
 	// RetryAfter is how long it will be before a call can pass, or 0 if that is
 	// unknown.

@@ -80,8 +80,16 @@ func (t *tree) makeRoom(table *capTable, c *call, name string) bool {
 // the mark that claim must find unchanged.
 func (n *node) idle(now int64, r *resource) (mark int64, ok bool) {
 	keep := minIdle
+	for _, m := range n.meterList() {
+		if !m.key.retired.Load() {
+			keep = max(keep, int64(m.key.period))
+		}
+	}
 	if p := r.plan.Load(); p != nil {
-		keep = max(keep, p.memory)
+		if n == &r.node {
+			keep = max(keep, p.memory)
+		}
+		keep += p.longestWait
 	}
 	if mark = n.freshUntil.Load(); now < mark+keep {
 		return 0, false

@@ -106,6 +106,20 @@ func TestEvictedEntrancesAndOriginsLeaveTheResourcesTotals(t *testing.T) {
 	equal(t, "a child of an evicted node", r.stats(picket.Node{Entrance: "0-0"}).Concurrency, 1)
 }
 
+func TestOriginsStayOnlyWhileARuleCountsOnThem(t *testing.T) {
+	r := newRigWith(t, picket.Config{MaxOrigins: 2, Rules: picket.Rules{
+		Flow:    []picket.FlowRule{{Resource: "api", Limit: 1, Per: time.Hour, OtherOrigins: true}},
+		HotKeys: []picket.HotKeyRule{{Resource: "login", Limit: 1, Per: 24 * time.Hour}},
+	}})
+	r.passes(from("x"), 1, "login")
+	r.passes(from("y"), 1, "login")
+	r.advance(2 * time.Minute)
+	equal(t, "two new origins", r.passes(from("a"), 2, "api")+r.passes(from("b"), 2, "api"), 2)
+	r.advance(30 * time.Minute)
+	r.passes(from("c"), 1, "login")
+	equal(t, "the same two, within their hour", r.passes(from("a"), 2, "api")+r.passes(from("b"), 2, "api"), 0)
+}
+
 func TestVeryLongNamesGetNoNodeUnlessARuleNamesThem(t *testing.T) {
 	long := strings.Repeat("x", 2000)
 	r := newRig(t, flows(picket.FlowRule{Resource: long + "ruled", Limit: 1}))

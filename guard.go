@@ -72,9 +72,10 @@ func New(config Config) (*Guard, error) {
 	return g, nil
 }
 
-// Close stops host sampling, ends every subscription once it has had the events
-// so far, and writes the last log summary. Calls made after it are still counted
-// and limited, except by load and CPU. It always returns nil.
+// Close stops host sampling, ends every subscription and writes the last log
+// summary. It does not wait for listeners, which still get the events so far.
+// Calls made after it are counted and limited, except by load and CPU. It always
+// returns nil.
 func (g *Guard) Close() error {
 	g.update.Lock()
 	g.closed = true

@@ -2,8 +2,8 @@ package picket
 
 import (
 	"slices"
+	"time"
 
-	"github.com/picket/picket/internal/stats"
 	"github.com/picket/picket/internal/window"
 )
 
@@ -118,7 +118,7 @@ func (c *call) giveBackSince(rates, gauges int) {
 // feedRate counts the call's pass on a counter that no check reserved on.
 func (c *call) feedRate(counter *window.Counter) {
 	at := c.windowTime()
-	if at > c.now && counter.Width() == stats.HalfSecond {
+	if at > c.now && counter.Period() == time.Second {
 		counter.AddAt(c.now, at, c.count)
 	} else {
 		at = c.now

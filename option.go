@@ -35,8 +35,9 @@ func Inbound() Option { return Option{kind: optionInbound} }
 // OfKind says what the resource is. Only its first call sets that.
 func OfKind(k Kind) Option { return Option{kind: optionOfKind, text: string(k)} }
 
-// Count makes the call a batch that counts n times against rate limits. n must be
-// from 0 to 2^40.
+// Count makes the call a batch that counts n times against rate limits. As in
+// Sentinel, it needs n free places under a concurrency rule, and then takes one.
+// n must be from 0 to 2^40.
 func Count(n int) Option { return Option{kind: optionCount, number: int64(n)} }
 
 // Borrow lets a call that a rate limit per second would refuse wait for the next

@@ -28,8 +28,8 @@ type plan struct {
 	// The origins and entrances that flow and concurrency rules name.
 	origins   map[string][]*boundFlow
 	entrances map[string]bool
-	// memory is how long after a call the rules still count it.
-	memory int64
+	// memory is how long after its wait the rules still count a call.
+	memory, longestWait int64
 }
 
 // A binding is a rule on one resource.
@@ -107,6 +107,9 @@ func (g *Guard) planAt(now int64, r *resource) *plan {
 			delete(states, a.rule)
 		}
 	}
+	for _, a := range rules.related[r.name] {
+		g.tree.addMeter(now, &r.node, a.meter) // a long period must count before its first reading
+	}
 	p.indexNames()
 	switch layout := r.layout.Load(); {
 	case r.shared:
@@ -155,10 +158,10 @@ func (p *plan) bind(g *Guard, r *resource, rules *ruleSet, now int64, b binding,
 
 // remember notes that a rule counts a call for a period after its wait.
 func (p *plan) remember(period time.Duration, maxWait *time.Duration) {
-	if maxWait != nil {
-		period += *maxWait
-	}
 	p.memory = max(p.memory, int64(period))
+	if maxWait != nil {
+		p.longestWait = max(p.longestWait, int64(*maxWait))
+	}
 }
 
 // bequeath hands the counts of an evicted resource to its rules.

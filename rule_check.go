@@ -3,10 +3,12 @@ package picket
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/picket/picket/internal/hotkey"
 )
@@ -49,6 +51,7 @@ func (r Rules) Validate() error {
 		h := s.head()
 		s.checkTarget(&f)
 		s.check(&f)
+		f.texts(reflect.ValueOf(s.spec), "")
 		if h.id != "" {
 			if first, ok := seen[h.id]; ok && first.fingerprint() != s.fingerprint() {
 				f.report("id", "is already that of %s[%d]", first.kind, first.index)
@@ -82,6 +85,30 @@ func (f *fault) report(field, format string, args ...any) {
 func (f *fault) when(wrong bool, field, reason string) {
 	if wrong {
 		f.report(field, "%s", reason)
+	}
+}
+
+// texts refuses bytes that are not UTF-8: no rule file could hold them, and two
+// such names would have one fingerprint.
+func (f *fault) texts(v reflect.Value, tag reflect.StructTag) {
+	switch v.Kind() {
+	case reflect.String:
+		if !utf8.ValidString(v.String()) {
+			field, _, _ := strings.Cut(tag.Get("json"), ",")
+			f.report(field, "is not valid UTF-8")
+		}
+	case reflect.Pointer:
+		f.texts(v.Elem(), tag)
+	case reflect.Slice:
+		for i := range v.Len() {
+			f.texts(v.Index(i), tag)
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if field := v.Field(i); !field.IsZero() {
+				f.texts(field, v.Type().Field(i).Tag)
+			}
+		}
 	}
 }
 

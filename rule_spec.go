@@ -75,18 +75,18 @@ func appendSpecs[R any, P interface {
 //
 // A missing id derives from the rule's kind, resource, selectors and period,
 // never from its thresholds: "flow:checkout", "flow:export:origin=batch:per=1m".
-// Where two would be the same, the later one ends in "#2", and so on.
+// Where two would be the same, the later one, or the one in shadow, ends in "#2".
 func (r Rules) WithIDs() Rules {
 	r = r.clone()
 	specs := r.specs()
-	ids := make(idSet, len(specs))
-	for _, s := range specs {
-		ids[s.head().id] = 1
+	ids, drafts := make([]string, len(specs)), make([]draftID, len(specs))
+	for i, s := range specs {
+		h := s.head()
+		ids[i], drafts[i] = cmp.Or(h.id, s.derivedID()), draftID{&ids[i], h.id != "", h.shadow}
 	}
-	for _, s := range specs {
-		if s.head().id == "" {
-			s.setID(ids.take(s.derivedID()))
-		}
+	settleIDs(drafts)
+	for i, s := range specs {
+		s.setID(ids[i])
 	}
 	return r
 }
@@ -100,17 +100,33 @@ func (s listedSpec) derivedID() string {
 	return id + flagSelector("regex", h.regex) + s.selectors()
 }
 
-// An idSet maps each id in use to the last ordinal given to its namesakes.
-type idSet map[string]int
+// A draftID is a rule's own id, or a derived one that may need an ordinal.
+type draftID struct {
+	id               *string
+	explicit, shadow bool
+}
 
-func (ids idSet) take(base string) string {
-	id := base
-	for ids[id] > 0 {
-		ids[base]++
-		id = base + "#" + strconv.Itoa(ids[base])
+// settleIDs makes derived ids unique. Enforced rules go first, so that adding a
+// shadow rule never renames one.
+func settleIDs(drafts []draftID) {
+	taken := make(map[string]int, len(drafts)) // the last ordinal of each id's namesakes
+	for _, d := range drafts {
+		if d.explicit {
+			taken[*d.id] = 1
+		}
 	}
-	ids[id] = 1
-	return id
+	for _, shadow := range []bool{false, true} {
+		for _, d := range drafts {
+			if d.explicit || d.shadow != shadow {
+				continue
+			}
+			for base := *d.id; taken[*d.id] > 0; {
+				taken[base]++
+				*d.id = base + "#" + strconv.Itoa(taken[base])
+			}
+			taken[*d.id] = 1
+		}
+	}
 }
 
 func textSelector(name, value string) string {

@@ -64,6 +64,7 @@ func (s *ruleSet) successor(t *tree, sources []*source, changed string) (*setBui
 	if err := b.index(); err != nil {
 		return nil, err
 	}
+	b.inheritRecords()
 	b.inheritCounts()
 	return b, nil
 }
@@ -92,38 +93,39 @@ func (b *setBuilder) merge(sources []*source, changed string) error {
 		}
 	}
 
-	ids := make(idSet, total)
-	for id := range explicit {
-		ids[id] = 1
-	}
-	records := make(map[string]*ruleRecord, len(b.old.all))
-	for _, a := range b.old.all {
-		records[a.id] = a.record
-	}
 	// Equal rules collapse into one, unless their ids say that they are two.
 	seen := make(map[string]struct{}, total)
 	b.set.all = make([]*activeRule, 0, total)
+	drafts := make([]draftID, 0, total)
 	for rank, src := range sources {
 		for i := range src.entries {
 			e := &src.entries[i]
-			id := e.id
 			if !e.explicit {
 				if _, twice := seen[e.fingerprint]; twice || named[e.fingerprint] {
 					continue
 				}
 				seen[e.fingerprint] = struct{}{}
-				id = ids.take(id)
-			} else if explicit[id].entry != e {
+			} else if explicit[e.id].entry != e {
 				continue
 			}
-			a := &activeRule{rule: b.claim(e), id: id, source: src.status.Name, order: int64(rank)<<32 + e.order}
-			if a.record = records[id]; a.record == nil {
-				a.record = new(ruleRecord)
-			}
-			b.set.all = append(b.set.all, a)
+			a := &activeRule{rule: b.claim(e), id: e.id, source: src.status.Name, order: int64(rank)<<32 + e.order}
+			b.set.all, drafts = append(b.set.all, a), append(drafts, draftID{&a.id, e.explicit, a.shadow})
 		}
 	}
+	settleIDs(drafts)
 	return nil
+}
+
+func (b *setBuilder) inheritRecords() {
+	records := make(map[string]*ruleRecord, len(b.old.all))
+	for _, a := range b.old.all {
+		records[a.id] = a.record
+	}
+	for _, a := range b.set.all {
+		if a.record = records[a.id]; a.record == nil {
+			a.record = new(ruleRecord)
+		}
+	}
 }
 
 // claim returns the rule in force that equals e, or a new one.
@@ -195,13 +197,19 @@ func (b *setBuilder) inheritCounts() {
 			ancestors[lineage] = append(ancestors[lineage], r)
 		}
 	}
-	for _, r := range b.fresh {
-		if len(ancestors) == 0 {
-			break
-		}
-		if lineage := r.lineage(); lineage != "" && len(ancestors[lineage]) > 0 {
-			ancestor := ancestors[lineage][0]
-			r.meter, r.ownMeter, ancestors[lineage] = ancestor.meter, ancestor.ownMeter, ancestors[lineage][1:]
+	// Enforced rules choose first, and each prefers its like: a shadow rule has
+	// counted by another limit.
+	for _, shadow := range []bool{false, true} {
+		for _, r := range b.fresh {
+			if r.shadow != shadow || len(ancestors) == 0 {
+				continue
+			}
+			if lineage := r.lineage(); lineage != "" && len(ancestors[lineage]) > 0 {
+				choice := ancestors[lineage]
+				i := max(slices.IndexFunc(choice, func(a *rule) bool { return a.shadow == shadow }), 0)
+				r.meter, r.ownMeter = choice[i].meter, choice[i].ownMeter
+				ancestors[lineage] = slices.Delete(choice, i, i+1)
+			}
 		}
 	}
 	for _, rules := range ancestors {

@@ -94,6 +94,21 @@ func TestShadowRulesChangeNothingForOthers(t *testing.T) {
 	r.refused(background, picket.CheckHotKey, "keys", picket.Key("k"))
 }
 
+func TestShadowTwinTakesNeitherTheIDNorTheCount(t *testing.T) {
+	enforced := picket.FlowRule{Resource: "r", Limit: 10, Per: time.Minute}
+	trial := flows(picket.FlowRule{Resource: "r", Limit: 3, Per: time.Minute, Shadow: true})
+	r := newRig(t, flows(enforced))
+	must(t, r.SetSource("a trial", trial))
+	equal(t, "the first id's rule is in shadow", r.status("flow:r:per=1m").Shadow, false)
+	equal(t, "the id in one document", flows(trial.Flow[0], enforced).WithIDs().Flow[1].ID, "flow:r:per=1m")
+
+	r = newRig(t, flows(trial.Flow[0], enforced))
+	r.passes(background, 8, "r")
+	enforced.Limit = 15
+	r.load(flows(enforced))
+	equal(t, "further passes", r.passes(background, 20, "r"), 7)
+}
+
 func TestLeavingShadowKeepsALongPeriodsCount(t *testing.T) {
 	rule := picket.FlowRule{ID: "x", Resource: "r", Limit: 10, Per: time.Hour, Shadow: true}
 	r := newRig(t, flows(rule))

@@ -163,7 +163,8 @@ func (p *plan) hasOpenBreaker() bool {
 
 // ForceBreaker holds a resource's breakers in a state until [Guard.ReleaseBreaker].
 // BreakerOpen refuses every call, even of a resource with no breaker rule.
-// BreakerClosed lets every call past them. Meanwhile they count nothing.
+// BreakerClosed lets every call past them. Meanwhile they count nothing. It has no
+// effect on a resource whose breaker slot [Config.Chain] has taken out.
 func (g *Guard) ForceBreaker(resource string, state BreakerState) error {
 	if state != BreakerOpen && state != BreakerClosed {
 		return fmt.Errorf("picket: a breaker can be forced open or closed, not %q", state)

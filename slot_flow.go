@@ -100,6 +100,9 @@ func (f *boundFlow) selectNode(c *call) (n *node, counted bool) {
 	if f.everyCall {
 		return &c.resource.node, true
 	}
+	if f.entrance != "" && f.meter.tapped && f.entrance == c.entrance() {
+		c.meter(&c.path.node, f.meter) // it counts the calls of other origins too
+	}
 	origin := c.scope.origin
 	if f.origin != "" && origin != f.origin || f.otherOrigins && !c.plan.isOther(c, f.shadow) {
 		return nil, false

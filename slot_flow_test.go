@@ -58,6 +58,27 @@ func TestOriginsEntrancesAndRelatedResources(t *testing.T) {
 	}
 }
 
+func TestLongPeriodCountsBeforeItIsFirstRead(t *testing.T) {
+	r := newRig(t, flows(
+		picket.FlowRule{Resource: "report", Related: "orders", Limit: 100, Per: time.Minute},
+		picket.FlowRule{Resource: "orders", Origin: "batch", Entrance: "web", Limit: 100, Per: time.Minute},
+	))
+	for range 10 {
+		r.passes(under("web"), 20, "orders")
+		r.advance(time.Second)
+	}
+	r.refused(background, picket.CheckFlow, "report")
+	r.refused(picket.WithEntrance(from("batch"), "web"), picket.CheckFlow, "orders")
+}
+
+func TestBorrowersCountAtOnceAgainstOtherPeriods(t *testing.T) {
+	// Ten seconds slide in half seconds too.
+	r := newRig(t, flows(picket.FlowRule{Resource: "r", Limit: 4, Per: 10 * time.Second}, picket.FlowRule{Resource: "r", Limit: 3}))
+	r.passes(background, 3, "r")
+	r.advance(600 * ms)
+	equal(t, "borrowers", r.passes(background, 5, "r", picket.Borrow()), 1)
+}
+
 func TestLaterRefusalGivesBackReservations(t *testing.T) {
 	r := newRig(t, picket.Rules{
 		Flow:        []picket.FlowRule{{Resource: "r", Limit: 3}, {Resource: "r", Limit: 3, Per: time.Hour}},

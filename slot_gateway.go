@@ -21,7 +21,10 @@ type boundGateway struct {
 func (p *plan) bindGateway(g *Guard, b binding, spec *GatewayRule, kept any) any {
 	k := p.newKeys(g, b, kept)
 	p.gateway = append(p.gateway, &boundGateway{k, spec.By, spec.Name})
-	return k.owner
+	if spec.By == "" && k.sole == nil {
+		k.sole = new(hotkey.Key)
+	}
+	return k.keyState
 }
 
 func enterGateway(c *call) error {

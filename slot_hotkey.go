@@ -54,7 +54,22 @@ type boundKeys struct {
 	binding
 	*keyLimits
 	table *hotkey.Table
+	keyState
+}
+
+// keyState outlives a reload that leaves its rule unchanged.
+type keyState struct {
 	owner hotkey.Owner
+	// sole is the key of a gateway rule over all requests. In the table, a flood
+	// of other keys could evict it.
+	sole *hotkey.Key
+}
+
+func (k *boundKeys) lock(value hotkey.Value, now int64) *hotkey.Key {
+	if k.sole != nil {
+		return k.sole.Lock()
+	}
+	return k.table.Lock(k.owner, value, now)
 }
 
 func (p *plan) newKeys(g *Guard, b binding, kept any) *boundKeys {
@@ -62,7 +77,7 @@ func (p *plan) newKeys(g *Guard, b binding, kept any) *boundKeys {
 	if b.shadow {
 		k.table = g.shadowKeys
 	}
-	if k.owner, _ = kept.(hotkey.Owner); k.owner == 0 {
+	if k.keyState, _ = kept.(keyState); k.owner == 0 {
 		k.owner = k.table.NewOwner()
 	}
 	// The keys go with the resource, so it stays until a spent one has refilled.
@@ -74,7 +89,7 @@ func (p *plan) newKeys(g *Guard, b binding, kept any) *boundKeys {
 func (p *plan) bindHotKey(g *Guard, b binding, kept any) any {
 	k := p.newKeys(g, b, kept)
 	p.hotKeys = append(p.hotKeys, k)
-	return k.owner
+	return k.keyState
 }
 
 func enterHotKey(c *call) error {
@@ -140,7 +155,7 @@ func (k *boundKeys) judge(c *call, value hotkey.Value, text string) (ok bool, er
 		limit, burst = int64(shareOf(float64(limit), share)), int64(float64(burst)*share)
 	}
 
-	key := k.table.Lock(k.owner, value, c.now)
+	key := k.lock(value, c.now)
 	var retryAfter int64
 	switch {
 	case spec.Concurrent:

@@ -120,6 +120,33 @@ func TestGatewayRules(t *testing.T) {
 	equal(t, "no request", r.passes(background, 5, "r"), 5)
 }
 
+func TestFloodOfKeysLeavesARoutesOwnLimit(t *testing.T) {
+	rules := hotKeys(picket.HotKeyRule{Resource: "flood", Limit: 1})
+	rules.Gateway = []picket.GatewayRule{{Resource: "route", Limit: 2, Per: time.Hour}}
+	r := newRigWith(t, picket.Config{MaxHotKeys: 10, Rules: rules})
+	equal(t, "passes", r.passes(background, 5, "route"), 2)
+	for i := range int64(100) {
+		r.hold(background, "flood", picket.KeyInt(i))
+	}
+	rules.HotKeys = nil
+	r.load(rules)
+	r.refused(background, picket.CheckGateway, "route")
+}
+
+func TestTableOfBusyKeysReturnsToItsCap(t *testing.T) {
+	const capacity = 5000
+	r := newRigWith(t, picket.Config{MaxHotKeys: capacity, Rules: hotKeys(picket.HotKeyRule{Resource: "r", Limit: 9})})
+	for i := range int64(2 * capacity) {
+		r.passes(background, 1, "r", picket.KeyInt(i%capacity))
+	}
+	r.passes(background, 1, "r", picket.Key("first new one"))
+	equal(t, "keys while the queue is being put in order", r.Usage().HotKeys.Len, capacity+1)
+	for i := range int64(20) {
+		r.passes(background, 1, "r", picket.KeyInt(-1-i))
+	}
+	equal(t, "keys", r.Usage().HotKeys.Len, capacity)
+}
+
 func TestAPIGroups(t *testing.T) {
 	for _, c := range []struct {
 		match   picket.Match

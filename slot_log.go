@@ -48,7 +48,7 @@ func (c *call) report(verdict error) {
 func (c *call) publishBlock(check Check, rule string, shadow bool) {
 	if events := c.guard.events; events.wantsBlocks.Load() {
 		events.publish(Event{
-			Kind: EventBlock, Time: timeAt(c.now), Resource: c.name, Origin: c.scope.origin,
+			Kind: EventBlock, Time: timeAt(c.now), Resource: strings.Clone(c.name), Origin: strings.Clone(c.scope.origin),
 			Check: check, Rule: rule, Shadow: shadow,
 		})
 	}

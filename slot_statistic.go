@@ -1,6 +1,10 @@
 package picket
 
-import "github.com/picket/picket/internal/stats"
+import (
+	"time"
+
+	"github.com/picket/picket/internal/stats"
+)
 
 // statisticSlot books the verdict of the checks, and later the exit, on the
 // call's lanes. Every node of the call tree is read from those.
@@ -46,7 +50,7 @@ func (c *call) windowTime() int64 { return max(c.passedAt, c.borrowedAt) }
 // all its nodes.
 func (c *call) moveReservations() {
 	for i := range c.rates {
-		if h := &c.rates[i]; h.at < c.borrowedAt && h.counter.Width() == stats.HalfSecond {
+		if h := &c.rates[i]; h.at < c.borrowedAt && h.counter.Period() == time.Second {
 			h.counter.AddAt(c.now, c.borrowedAt, c.count)
 			h.counter.AddAt(c.now, h.at, -c.count)
 			h.at = c.borrowedAt

@@ -168,6 +168,7 @@ func TestValidateNamesTheField(t *testing.T) {
 	for field, rules := range map[string]picket.Rules{
 		"resource":         flows(picket.FlowRule{Resource: "a)|(b", Regex: true}),
 		"limit":            flows(picket.FlowRule{Resource: "r", Limit: math.NaN()}),
+		"deny":             {Authority: []picket.AuthorityRule{{Resource: "r", Deny: []string{"a", "\xb6\xa9"}}}},
 		"per":              flows(picket.FlowRule{Resource: "r", Per: 25 * time.Hour}),
 		"warmUp":           flows(picket.FlowRule{Resource: "r", Per: time.Minute, WarmUp: time.Minute}),
 		"id":               flows(picket.FlowRule{ID: "a", Resource: "r"}, picket.FlowRule{ID: "a", Resource: "s"}),

@@ -158,13 +158,17 @@ func (b *Breaker) judge(now int64, isBad bool) {
 		if now+b.config.Window > b.badUntil.Load() {
 			b.badUntil.Store(now + 2*b.config.Window)
 		}
-		b.bad.Add(now, 1)
+		b.bad.AddAt(now, now, 1) // never in a later bucket than the total
 	}
 	// The total is written first and read last, so that a race never overstates
 	// the ratio.
-	bad := b.bad.Sum(now)
+	bad, badEnd := b.bad.Read(now)
+	total, totalEnd := b.total.Read(now)
+	if badEnd != totalEnd {
+		return // the window has turned since now was read
+	}
 	c := &b.config
-	total, measure := b.total.Sum(now), float64(bad)
+	measure := float64(bad)
 	if c.Ratio {
 		measure /= float64(total)
 	}

@@ -29,6 +29,12 @@ type Key struct {
 	tries, blocks [2]uint32
 }
 
+// Lock locks a key that is in no table, and so is never evicted.
+func (k *Key) Lock() *Key {
+	k.mu.Lock()
+	return k
+}
+
 // Unlock releases the lock, and counts whether the try passed.
 func (k *Key) Unlock(passed bool) {
 	if !passed {

@@ -39,8 +39,8 @@ type Table struct {
 	evicted, spent int64
 }
 
-// NewTable returns a table for that many keys. It holds more only while that
-// many have calls in flight.
+// NewTable returns a table for that many keys. It holds more only for a moment,
+// or while that many have calls in flight.
 func NewTable(capacity int) *Table {
 	return &Table{seed: maphash.MakeSeed(), capacity: capacity}
 }
@@ -97,9 +97,14 @@ func (t *Table) add(hash uint64, n name, now int64) *entry {
 	return e
 }
 
+// makeRoom leaves the rest of a long reordering to later calls, so that none
+// stalls. Meanwhile the table may be a sixteenth over its capacity.
 func (t *Table) makeRoom(now int64) {
-	const maxInFlightSkips = 64
-	for skips := 0; len(t.queue) >= t.capacity && skips < maxInFlightSkips; {
+	const maxInFlightSkips, usualSteps = 64, 1024
+	for steps, skips := 0, 0; len(t.queue) >= t.capacity && skips < maxInFlightSkips; steps++ {
+		if steps >= usualSteps && len(t.queue) < t.capacity+t.capacity/16 {
+			return
+		}
 		oldest := &t.queue[0]
 		k := &oldest.entry.Value
 		k.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // cacheLine keeps a word that every call writes apart from its neighbours.
@@ -66,8 +67,22 @@ func (c *Counter) Reserve(now, n, limit int64) (used, at int64, ok bool) {
 
 // Sum returns what the window holds.
 func (c *Counter) Sum(now int64) int64 {
-	used, _, _ := c.Reserve(now, 0, math.MinInt64)
-	return used
+	sum, _ := c.Read(now)
+	return sum
+}
+
+// Read returns what the window holds, and the end of its latest bucket.
+func (c *Counter) Read(now int64) (sum, end int64) {
+	for {
+		if end = c.end.Load(); now >= end {
+			c.turn(now)
+			continue
+		}
+		floor := c.floor.Load()
+		if sum = c.total.Load() - floor; c.end.Load() == end {
+			return sum, end
+		}
+	}
 }
 
 // Add counts n, which is not negative, at now.
@@ -187,5 +202,5 @@ func (c *Counter) advance(now int64) {
 	c.end.Store(end + steps*c.width)
 }
 
-// Width returns the length of a bucket.
-func (c *Counter) Width() int64 { return c.width }
+// Period returns the length of the window.
+func (c *Counter) Period() time.Duration { return time.Duration(c.width * int64(len(c.past)+1)) }
