@@ -33,7 +33,7 @@ func main() {
 	flag.IntVar(&s.agents, "agents", 200, "agents")
 	flag.IntVar(&s.apps, "apps", 1, "applications that they are spread over")
 	flag.IntVar(&s.resources, "resources", 200, "busy resources of each agent")
-	flag.DurationVar(&s.length, "for", 6*time.Minute, "time to measure; 0 only fills -data")
+	flag.DurationVar(&s.length, "for", time.Minute, "time to measure; 0 only fills -data")
 	flag.StringVar(&s.picket, "picket", "", "the binary (default: build it)")
 	flag.StringVar(&s.data, "data", "", "data directory, which is filled unless it exists (default: a temporary one)")
 	flag.Parse()

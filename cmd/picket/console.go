@@ -24,7 +24,9 @@ const (
 	// adminTokenVariable has no flag, which any user of the host could read.
 	adminTokenVariable = "PICKET_ADMIN_TOKEN"
 	shortAdminToken    = 16
-	leastSize          = 1 << 20
+	// workingMemory is what the console needs beside the agents' reports.
+	workingMemory = 160 << 20
+	leastSize     = 1 << 20
 )
 
 type consoleFlags struct {
@@ -114,6 +116,9 @@ func (f *consoleFlags) serve(cmd *cobra.Command) (err error) {
 	// Most of the heap is frames without pointers, which are cheap to collect.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(config.MaxLive + config.MaxLive/4 + workingMemory)
 	}
 
 	// Listening comes first, so that a second start replaces no link.

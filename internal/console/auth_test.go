@@ -3,6 +3,7 @@ package console
 import (
 	"bytes"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -151,7 +152,7 @@ func TestBrowsersWriteOnlyFromThePage(t *testing.T) {
 			t.Errorf("Set-Cookie = %q", cookie)
 		}
 		page := httptest.NewRecorder()
-		s.console.Load().ServeHTTP(page, httptest.NewRequest("GET", "/", nil))
+		s.console.Load().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
 		if policy := page.Header().Get("Content-Security-Policy"); page.Code != 200 || !strings.Contains(policy, "script-src 'self';") {
 			t.Errorf("the page is %d with the policy %q", page.Code, policy)
 		}
