@@ -178,7 +178,10 @@ func (c *call) latency() time.Duration { return time.Duration(max(c.now-c.start,
 
 func (c *call) place() *place {
 	if c.resource.shared {
-		return &place{guard: c.guard, resource: c.name, path: c.path}
+		return &place{guard: c.guard, resource: c.name, path: c.path, inbound: c.inbound}
+	}
+	if c.inbound {
+		return c.path.inboundPlace
 	}
 	return &c.path.place
 }

@@ -26,6 +26,7 @@ type place struct {
 	guard    *Guard
 	resource string // the real name, even if path is the overflow resource's
 	path     *pathNode
+	inbound  bool
 }
 
 // Exit ends the call, as a success unless [Entry.Fail] said otherwise.

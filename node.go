@@ -110,6 +110,7 @@ type pathNode struct {
 	outbound, inbound atomic.Pointer[stats.Lane]
 	entrance          *entranceNode
 	place             place
+	inboundPlace      *place // set before the inbound lane is
 	resource          *resource
 	branch
 	parent *branch

@@ -114,7 +114,7 @@ func (c *call) isOutermostInbound() bool {
 	}
 	parent := c.scope.parentIn(c.guard)
 	for ; parent != nil; parent = parent.scope.parentIn(c.guard) {
-		if parent.place.path.inbound.Load() != nil {
+		if parent.place.inbound {
 			return false
 		}
 	}

@@ -146,6 +146,20 @@ func TestAdaptiveInboundLimitIsShared(t *testing.T) {
 	equal(t, "passes after the exit", r.passes(background, 2, "b", picket.Inbound()), 2)
 }
 
+func TestAdaptiveInboundLimitAsksWhatTheParentCallIs(t *testing.T) {
+	rule := onePlace("")
+	rule.Inbound = true
+	for _, maxResources := range []int{0, 1} { // with 1, "job" shares the overflow resource
+		r := newRigWith(t, picket.Config{Rules: adaptives(rule), MaxResources: maxResources})
+		r.hold(background, "first")
+		request := r.hold(background, "job", picket.Inbound())
+		job := r.hold(background, "job")
+		_ = r.refused(job.Context(), picket.CheckAdaptive, "b", picket.Inbound())
+		query := r.hold(request.Context(), "query")
+		equal(t, "passes further inside a request", r.passes(query.Context(), 2, "b", picket.Inbound()), 2)
+	}
+}
+
 func TestAdaptiveStateOverReloads(t *testing.T) {
 	rules := adaptives(onePlace("db"))
 	r := newRig(t, rules)

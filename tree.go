@@ -172,6 +172,9 @@ func (t *tree) addLane(c *call) *stats.Lane {
 	if c.inbound && t.inbound != nil {
 		lane.Tap(c.now, t.inbound)
 	}
+	if c.inbound {
+		c.path.inboundPlace = &place{guard: c.guard, resource: c.resource.name, path: c.path, inbound: true}
+	}
 	slot.Store(lane)
 	return lane
 }
