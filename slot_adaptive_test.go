@@ -94,7 +94,7 @@ func TestAdaptiveWaitEnds(t *testing.T) {
 			}
 			expect("at maxWait", background, picket.ErrBlocked, time.Second)
 			expect("with no time to run", within(5*ms), picket.ErrBlocked, 0)
-			expect("while there is time to run", within(100*ms), picket.ErrBlocked, 90*ms)
+			expect("while there is time to run", within(100*ms), picket.ErrBlocked, 60*ms)
 			ctx, cancel := context.WithCancel(background)
 			time.AfterFunc(30*ms, cancel)
 			expect("with the context", ctx, context.Canceled, 30*ms)

@@ -272,3 +272,15 @@ func TestBounds(t *testing.T) {
 		}
 	}
 }
+
+func TestLongMaxWaitLeavesTimeToRun(t *testing.T) {
+	over := stage{workers: 16, job: 20 * ms}.at(3)
+	for _, sh := range []shape{fixed(), logNormal("log-normal", 0.5)} {
+		s := &simulation{seed: 1, shape: sh, deadline: 200 * ms, limiter: New(Config{MaxWait: new(time.Second)})}
+		s.run(over.at(0.5).lasting(100))
+		s.run(over.lasting(100))
+		if got := float64(s.run(over.lasting(500)).inTime) / 10 / over.capacity(); got < 0.9 {
+			t.Errorf("%s: served %.2f of capacity", sh.name, got)
+		}
+	}
+}

@@ -47,12 +47,11 @@ func (l *Limiter) Queue(now time.Duration, priority int, left time.Duration) *Wa
 	if l.queue.short[priority] {
 		room, longest = limit/8+1, seconds(jobTime*(l.control.headroom()-1))
 	}
-	// The call must have time to run after its wait, also if it is a slow one.
-	spare := left - seconds(jobTime)
-	longest = min(longest, spare/3*2)
 	if l.config.MaxWait != nil {
-		room, longest = longestQueue, min(*l.config.MaxWait, spare)
+		room, longest = longestQueue, *l.config.MaxWait
 	}
+	// The call must have time to run after its wait, also if it is a slow one.
+	longest = min(longest, (left-seconds(jobTime))/3*2)
 	ahead := l.queue.ahead(priority) + l.inFlight - limit
 	expected := seconds((float64(max(ahead, 0)) + 0.5) / rate)
 	if ahead >= min(room, longestQueue) || longest <= 0 || expected > longest && ahead > 0 {
