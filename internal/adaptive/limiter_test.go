@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -147,5 +148,15 @@ func TestShadowMarksTheExcessByPriority(t *testing.T) {
 	offer(20*ms, 2000)
 	if offer(10*ms, 600); marked[1] > 0 || shadow.Status().Limit != 0 {
 		t.Errorf("afterwards: marked %v, %+v", marked, shadow.Status())
+	}
+}
+
+func TestCallersWhoLeaveEarlyAreNoOverload(t *testing.T) {
+	point := stage{workers: 64, job: 20 * ms}.at(0.5)
+	for _, share := range []float64{0.6, 0.9} {
+		s := guarded(1, logNormal("", 0.5), pool, 200*ms)
+		s.run(point.lasting(100))
+		s.impatient = share
+		s.wantCalm(t, fmt.Sprint(share, " of the callers leave"), point.lasting(1000))
 	}
 }

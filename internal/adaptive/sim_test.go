@@ -58,6 +58,8 @@ type simulation struct {
 	shape    shape
 	server   server
 	deadline time.Duration // 0: none
+	// impatient is the share of the callers that leave after half a mean job time.
+	impatient float64
 	// limiter guards the server. Without one, told refuses calls beyond the number of workers.
 	limiter *Limiter
 	told    bool
@@ -79,6 +81,7 @@ type simulation struct {
 type call struct {
 	arrived, admitted time.Duration
 	critical, ended   bool
+	abandoned         bool
 	ticket            Ticket
 }
 
@@ -207,6 +210,12 @@ func (s *simulation) start(c *call, ticket Ticket) {
 	if s.deadline > 0 {
 		s.after(c.arrived+s.deadline-s.now, func() { s.end(c) })
 	}
+	if s.impatient > 0 && s.random.Float64() < s.impatient {
+		s.after(s.stage.job/2, func() {
+			c.abandoned = true
+			s.end(c)
+		})
+	}
 	s.backlog = append(s.backlog, c)
 	s.dispatch()
 }
@@ -233,7 +242,7 @@ func (s *simulation) end(c *call) {
 	c.ended = true
 	s.inFlight--
 	latency := s.now - c.arrived
-	late := s.deadline > 0 && latency >= s.deadline
+	late := c.abandoned || s.deadline > 0 && latency >= s.deadline
 	s.tally.latencies = append(s.tally.latencies, latency)
 	if !late {
 		if s.tally.inTime++; c.critical {

@@ -35,6 +35,8 @@ type watch struct {
 	// useful calls a second, and the number of windows they come from.
 	typical, cost, spread, rate float64
 	age                         int
+	// answerTime is the mean latency of the calls that were answered then.
+	answerTime float64
 	// lossy says that most calls were lost even then, and resigned that a probe
 	// could not change it: that is how this resource's calls end.
 	lossy, resigned bool
@@ -76,6 +78,7 @@ func (a *watch) surges(w *window, now time.Duration) bool {
 func (a *watch) anchor(w *window, now time.Duration) {
 	a.typical, _ = w.typical()
 	a.cost, a.spread, a.rate = min(w.cost(), 4*w.mean()), w.spread(), w.useful()/w.span(now)
+	a.answerTime = w.answerTime()
 	a.slowRun, a.lossRun, a.lossy = 0, 0, w.lostShare() > 0.5
 }
 
@@ -95,7 +98,9 @@ func (a *watch) judge(w *window, now time.Duration) finding {
 	if w.lostShare() < 0.2 {
 		a.lossy, a.resigned = false, false
 	}
-	losing := !a.resigned && (w.lostShare() > 0.8 || w.lostShare() > 0.5 && w.cost() > 2*a.cost)
+	// Callers who leave before an answer is even due, as from a hedged request, show no overload.
+	waited := w.lostSum > 0.8*a.answerTime*float64(w.lost)
+	losing := waited && !a.resigned && (w.lostShare() > 0.8 || w.lostShare() > 0.5 && w.cost() > 2*a.cost)
 	if !raised && !losing {
 		a.slowRun, a.lossRun = 0, 0
 		a.follow(w)
@@ -132,4 +137,7 @@ func (a *watch) follow(w *window) {
 	a.cost += (min(w.cost(), 2*a.cost) - a.cost) / 32
 	a.spread += (w.spread() - a.spread) / 16
 	a.rate += (a.now.rate - a.rate) / 8
+	if w.useful() > 0 {
+		a.answerTime += (min(w.answerTime(), 2*w.mean()) - a.answerTime) / 128
+	}
 }

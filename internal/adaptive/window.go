@@ -12,8 +12,9 @@ type window struct {
 	arrived, refused [Priorities]int
 	// held counts the calls that found the limit reached.
 	held int
-	// lost counts those of the ended calls whose caller had given up.
+	// lost counts those of the ended calls whose caller had given up, and lostSum is their time.
 	ended, lost     int
+	lostSum         float64
 	sum, squares    float64
 	logs, logSquare float64
 	// The fewest and the most calls in flight as one ended, and their sum.
@@ -29,6 +30,7 @@ func (w *window) add(latency float64, lost bool, inFlight int) {
 	w.ended++
 	if lost {
 		w.lost++
+		w.lostSum += latency
 	}
 	w.sum += latency
 	w.squares += latency * latency
@@ -50,6 +52,9 @@ func (w *window) useful() float64 { return float64(w.ended - w.lost) }
 func (w *window) lostShare() float64 { return float64(w.lost) / float64(w.ended) }
 
 func (w *window) mean() float64 { return w.sum / float64(w.ended) }
+
+// answerTime is the mean latency of the calls that were not lost, or about 0 without any.
+func (w *window) answerTime() float64 { return (w.sum - w.lostSum) / max(w.useful(), 1) }
 
 func (w *window) meanInFlight() float64 { return float64(w.inFlightSum) / float64(w.ended) }
 
