@@ -166,7 +166,7 @@ func (c *controller) afterMeasure(w *window, now time.Duration) {
 // The watch takes that only half on trust.
 func (c *controller) release(w *window, now time.Duration) {
 	usual := c.watch.typical
-	if w.ended >= watchSamples && w.lostShare() < 0.2 {
+	if w.ended >= watchSamples && now-w.start >= shortestWindow && w.lostShare() < 0.2 {
 		c.watch.anchor(w, now)
 	}
 	c.watch.typical, c.watch.slowRun, c.watch.age = (usual+c.watch.typical)/2, 0, 1

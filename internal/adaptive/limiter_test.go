@@ -160,3 +160,14 @@ func TestCallersWhoLeaveEarlyAreNoOverload(t *testing.T) {
 		s.wantCalm(t, fmt.Sprint(share, " of the callers leave"), point.lasting(1000))
 	}
 }
+
+func TestProbeThatIsGivenUpLearnsNoRateFromAnInstant(t *testing.T) {
+	c, w := newController(Config{}), window{start: time.Second}
+	c.watch.rate = 100
+	for range watchSamples {
+		w.add(0.02, false, 30)
+	}
+	if c.release(&w, w.start); c.watch.rate != 100 {
+		t.Errorf("usual rate = %v, want it to stay 100", c.watch.rate)
+	}
+}
