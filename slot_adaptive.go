@@ -35,6 +35,7 @@ type adaptiveHold struct {
 	*adaptiveState
 	ticket adaptive.Ticket
 	start  int64
+	served bool // a shadow rule would have admitted the call
 }
 
 func newAdaptiveState(spec *AdaptiveRule) *adaptiveState {
@@ -66,10 +67,11 @@ func enterAdaptive(c *call) error {
 			continue
 		}
 		if b.shadow {
-			if !b.estimate.Enter(time.Duration(c.now), priority) {
+			served := b.estimate.Enter(time.Duration(c.now), priority)
+			if !served {
 				_ = c.refuse(&b.binding, 0, nil) // only counts
 			}
-			c.limits = append(c.limits, adaptiveHold{adaptiveState: b.adaptiveState, start: c.start})
+			c.limits = append(c.limits, adaptiveHold{adaptiveState: b.adaptiveState, start: c.start, served: served})
 			continue
 		}
 		ticket, admitted := b.limiter.Admit(time.Duration(c.now), priority)
@@ -79,7 +81,7 @@ func enterAdaptive(c *call) error {
 				return err
 			}
 		}
-		c.limits = append(c.limits, adaptiveHold{b.adaptiveState, ticket, c.start})
+		c.limits = append(c.limits, adaptiveHold{adaptiveState: b.adaptiveState, ticket: ticket, start: c.start})
 		yield = yield || ticket.Usual >= worthYielding
 	}
 	if yield {
@@ -181,7 +183,7 @@ func (c *call) endLimits(lost bool) {
 		if latency := time.Duration(c.now - h.start); h.limiter != nil {
 			h.limiter.Exit(now, h.ticket, latency, lost)
 		} else {
-			h.estimate.Exit(now, latency, lost)
+			h.estimate.Exit(now, latency, h.served, lost)
 		}
 	}
 	c.limits = c.limits[:0]
@@ -203,7 +205,7 @@ func (c *call) cancelLimits() {
 		if h.limiter != nil {
 			h.limiter.Cancel(time.Duration(c.now), h.ticket)
 		} else {
-			h.estimate.Cancel()
+			h.estimate.Cancel(h.served)
 		}
 	}
 	c.limits = c.limits[:0]

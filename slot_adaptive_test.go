@@ -160,6 +160,22 @@ func TestAdaptiveInboundLimitAsksWhatTheParentCallIs(t *testing.T) {
 	}
 }
 
+func TestAdaptiveShadowMaxLimitLeavesOutTheCallsItMarked(t *testing.T) {
+	rule := onePlace("db")
+	rule.Shadow = true
+	r := newRig(t, adaptives(rule))
+	first, marked := r.hold(background, "db"), r.hold(background, "db")
+	r.hold(background, "db").Refuse(errBoom)
+	equal(t, "would block", r.status("one").WouldBlock, 2)
+	first.Exit()
+	r.hold(background, "db").Refuse(errBoom)
+	r.hold(background, "db")
+	equal(t, "would block once the place was free", r.status("one").WouldBlock, 2)
+	marked.Exit()
+	r.hold(background, "db")
+	equal(t, "would block while it is taken", r.status("one").WouldBlock, 3)
+}
+
 func TestAdaptiveStateOverReloads(t *testing.T) {
 	rules := adaptives(onePlace("db"))
 	r := newRig(t, rules)

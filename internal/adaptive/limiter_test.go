@@ -119,19 +119,21 @@ func TestShadowMarksTheExcessByPriority(t *testing.T) {
 	var entered, marked [Priorities]float64
 	// Two workers of 10ms. Every sixth call is critical.
 	var ends, starts []time.Duration
+	var served []bool
 	var now time.Duration
 	var free [2]time.Duration
 	offer := func(gap time.Duration, calls int) {
 		entered, marked = [Priorities]float64{}, [Priorities]float64{}
 		for i := range calls {
-			for now += gap; len(ends) > 0 && ends[0] <= now; ends, starts = ends[1:], starts[1:] {
-				shadow.Exit(ends[0], ends[0]-starts[0], false)
+			for now += gap; len(ends) > 0 && ends[0] <= now; ends, starts, served = ends[1:], starts[1:], served[1:] {
+				shadow.Exit(ends[0], ends[0]-starts[0], served[0], false)
 			}
 			priority := 1
 			if i%6 == 0 {
 				priority = 3
 			}
-			if entered[priority]++; !shadow.Enter(now, priority) {
+			served = append(served, shadow.Enter(now, priority))
+			if entered[priority]++; !served[len(served)-1] {
 				marked[priority]++
 			}
 			free[i%2] = max(free[i%2], now) + 10*ms

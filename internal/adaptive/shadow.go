@@ -10,8 +10,9 @@ import (
 // calls beyond the rate that the resource was seen to serve. It is safe for
 // concurrent use.
 type Shadow struct {
-	mu       sync.Mutex
-	inFlight int
+	mu sync.Mutex
+	// inFlight counts all calls, and served those that a limiter would have admitted.
+	inFlight, served int
 	// control holds the watch and the estimates. It only ever watches or cruises.
 	control controller
 	window  window
@@ -24,14 +25,23 @@ type Shadow struct {
 func NewShadow(config Config) *Shadow { return &Shadow{control: newController(config)} }
 
 // Enter counts a call, and reports whether a limiter would have served it. Either
-// way it ends with Exit or Cancel.
+// way it ends with Exit or Cancel, which are told that result.
 func (s *Shadow) Enter(now time.Duration, priority int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := &s.control
 	s.window.arrived[priority]++
-	if s.inFlight++; c.phase == watching || s.inFlight <= c.floor {
-		return s.inFlight <= c.ceiling
+	s.inFlight++
+	if !s.hasRoom(now, priority) {
+		return false
+	}
+	s.served++
+	return true
+}
+
+func (s *Shadow) hasRoom(now time.Duration, priority int) bool {
+	c := &s.control
+	if c.phase == watching || s.inFlight <= c.floor {
+		return s.served < c.ceiling
 	}
 	// Each priority leaves a share of the credit to those above it.
 	share := float64(c.limit)/Priorities + 4
@@ -46,7 +56,7 @@ func (s *Shadow) Enter(now time.Duration, priority int) bool {
 }
 
 // Exit ends a call, as [Limiter.Exit] does.
-func (s *Shadow) Exit(now, latency time.Duration, lost bool) {
+func (s *Shadow) Exit(now, latency time.Duration, served, lost bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c, w := &s.control, &s.window
@@ -54,7 +64,7 @@ func (s *Shadow) Exit(now, latency time.Duration, lost bool) {
 		*w = window{start: now}
 	}
 	w.add(max(latency, 1).Seconds(), lost, s.inFlight)
-	if s.inFlight--; !c.watch.enough(w, now) {
+	if s.end(served); !c.watch.enough(w, now) {
 		return
 	}
 	switch found := c.watch.judge(w, now); found {
@@ -72,10 +82,16 @@ func (s *Shadow) Exit(now, latency time.Duration, lost bool) {
 }
 
 // Cancel ends a call that never ran.
-func (s *Shadow) Cancel() {
+func (s *Shadow) Cancel(served bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.inFlight--
+	s.end(served)
+}
+
+func (s *Shadow) end(served bool) {
+	if s.inFlight--; served {
+		s.served--
+	}
 }
 
 // Status returns a reading, with the limit that would be in force.
