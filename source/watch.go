@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/picket/picket/internal/fetch"
+	"github.com/picket/picket/rulefile"
 )
 
 const (
@@ -193,7 +194,7 @@ func (w *Watcher) load() (err error) {
 
 // apply parses a document and offers its rules to the target.
 func (w *Watcher) apply(document []byte, success string) (refused bool, err error) {
-	if len(document) > fetch.MaxSize {
+	if len(document) > rulefile.MaxSize {
 		return false, fetch.ErrTooLarge
 	}
 	rules, warnings, err := w.options.parse(document)

@@ -13,18 +13,17 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/picket/picket/rulefile"
 )
 
-// MaxSize is the size of the largest document, in bytes.
-const MaxSize = 16 << 20
+// ErrTooLarge refuses a document over [rulefile.MaxSize].
+var ErrTooLarge = fmt.Errorf("the document is larger than %d MiB", rulefile.MaxSize>>20)
 
-// ErrTooLarge refuses a document over [MaxSize].
-var ErrTooLarge = fmt.Errorf("the document is larger than %d MiB", MaxSize>>20)
-
-// ReadAll reads a document of up to [MaxSize] bytes.
+// ReadAll reads a document of up to [rulefile.MaxSize] bytes.
 func ReadAll(r io.Reader) ([]byte, error) {
-	document, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
-	if len(document) > MaxSize {
+	document, err := io.ReadAll(io.LimitReader(r, rulefile.MaxSize+1))
+	if len(document) > rulefile.MaxSize {
 		return nil, ErrTooLarge
 	}
 	return document, err
