@@ -15,7 +15,6 @@ import (
 	"github.com/labstack/echo/v5"
 
 	"github.com/picket/picket"
-	"github.com/picket/picket/adapter/internal/naming"
 	"github.com/picket/picket/internal/httpguard"
 )
 
@@ -56,13 +55,12 @@ func Middleware(g *picket.Guard, opts Options) echo.MiddlewareFunc {
 		opts.OnRefuse = Refuse
 	}
 	if opts.Route == nil {
-		names := naming.New(g)
-		opts.Route = func(c *echo.Context) string { return route(names, c) }
+		opts.Route = route
 	}
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c *echo.Context) (err error) {
 			recorder := new(httpguard.Recorder)
-			if err := gate.Admit(&recorder.Call, c.Request(), naming.Target(c, opts.Route, opts.Origin, opts.Key)); err != nil {
+			if err := gate.Admit(&recorder.Call, c.Request(), httpguard.TargetOf(c, opts.Route(c), opts.Origin, opts.Key)); err != nil {
 				return opts.OnRefuse(c, err)
 			}
 			c.SetRequest(recorder.Call.Request())
@@ -94,14 +92,14 @@ func Refuse(c *echo.Context, err error) error {
 	return echo.NewHTTPError(status, text).Wrap(err)
 }
 
-func route(names *naming.Names, c *echo.Context) string {
+func route(c *echo.Context) string {
 	switch info := c.RouteInfo(); info.Method {
 	case "", echo.RouteNotFound:
 		return ""
 	case echo.RouteAny:
-		return names.Route("", info.Path)
+		return info.Path
 	default:
-		return names.Route(info.Method, info.Path)
+		return info.Method + " " + info.Path
 	}
 }
 

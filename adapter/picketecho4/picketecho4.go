@@ -15,7 +15,6 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/picket/picket"
-	"github.com/picket/picket/adapter/internal/naming"
 	"github.com/picket/picket/internal/httpguard"
 )
 
@@ -56,13 +55,12 @@ func Middleware(g *picket.Guard, opts Options) echo.MiddlewareFunc {
 		opts.OnRefuse = Refuse
 	}
 	if opts.Route == nil {
-		names := naming.New(g)
-		opts.Route = func(c echo.Context) string { return route(names, c) }
+		opts.Route = route
 	}
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) (err error) {
 			recorder := new(httpguard.Recorder)
-			if err := gate.Admit(&recorder.Call, c.Request(), naming.Target(c, opts.Route, opts.Origin, opts.Key)); err != nil {
+			if err := gate.Admit(&recorder.Call, c.Request(), httpguard.TargetOf(c, opts.Route(c), opts.Origin, opts.Key)); err != nil {
 				return opts.OnRefuse(c, err)
 			}
 			c.SetRequest(recorder.Call.Request())
@@ -93,7 +91,7 @@ func Refuse(c echo.Context, err error) error {
 	return echo.NewHTTPError(status, text).SetInternal(err)
 }
 
-func route(names *naming.Names, c echo.Context) string {
+func route(c echo.Context) string {
 	// The router also gives a path to a method that the path does not have.
 	if c.Path() == "" || c.Get(echo.ContextKeyHeaderAllow) != nil {
 		return ""
@@ -101,9 +99,9 @@ func route(names *naming.Names, c echo.Context) string {
 	// A RouteNotFound handler takes whatever method a client makes up.
 	switch method := c.Request().Method; method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
-		return names.Route(method, c.Path())
+		return method + " " + c.Path()
 	}
-	return names.Route("", c.Path())
+	return c.Path()
 }
 
 // outcome returns the status that the client will get, or 0 for none, and

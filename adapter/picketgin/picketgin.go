@@ -17,7 +17,6 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/picket/picket"
-	"github.com/picket/picket/adapter/internal/naming"
 	"github.com/picket/picket/internal/httpguard"
 )
 
@@ -58,17 +57,11 @@ func Middleware(g *picket.Guard, opts Options) gin.HandlerFunc {
 		opts.OnRefuse = Refuse
 	}
 	if opts.Route == nil {
-		names := naming.New(g)
-		opts.Route = func(c *gin.Context) string {
-			if c.FullPath() == "" {
-				return ""
-			}
-			return names.Route(c.Request.Method, c.FullPath())
-		}
+		opts.Route = route
 	}
 	return func(c *gin.Context) {
 		w := &writer{ResponseWriter: c.Writer}
-		if err := gate.Admit(&w.call, c.Request, naming.Target(c, opts.Route, opts.Origin, opts.Key)); err != nil {
+		if err := gate.Admit(&w.call, c.Request, httpguard.TargetOf(c, opts.Route(c), opts.Origin, opts.Key)); err != nil {
 			c.Abort()
 			opts.OnRefuse(c, err)
 			return
@@ -79,6 +72,13 @@ func Middleware(g *picket.Guard, opts Options) gin.HandlerFunc {
 			return result(c, opts.IsFailure)
 		})
 	}
+}
+
+func route(c *gin.Context) string {
+	if c.FullPath() == "" {
+		return ""
+	}
+	return c.Request.Method + " " + c.FullPath()
 }
 
 // result gives the Guard the handler's last error where it explains the status.

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/picket/picket"
-	"github.com/picket/picket/adapter/internal/naming"
 	"github.com/picket/picket/internal/caller"
 )
 
@@ -34,7 +33,7 @@ type ClientOptions struct {
 // UnaryClientInterceptor puts a client's unary calls behind g. A refused call is
 // not sent; its error has a status and matches [picket.ErrBlocked].
 func UnaryClientInterceptor(g *picket.Guard, opts ClientOptions) grpc.UnaryClientInterceptor {
-	c := &client{opts, g, naming.New(g)}
+	c := &client{opts, g, &javaNames{guard: g}}
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		call, err := c.enter(ctx, method, request)
 		if err != nil {
@@ -52,7 +51,7 @@ func UnaryClientInterceptor(g *picket.Guard, opts ClientOptions) grpc.UnaryClien
 // until gRPC lets go of it: a receive gives an error or the only reply, its
 // context ends, or the connection is closed.
 func StreamClientInterceptor(g *picket.Guard, opts ClientOptions) grpc.StreamClientInterceptor {
-	c := &client{opts, g, naming.New(g)}
+	c := &client{opts, g, &javaNames{guard: g}}
 	return func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
 		call, err := c.enter(ctx, method, nil)
 		if err != nil {
@@ -73,7 +72,7 @@ func StreamClientInterceptor(g *picket.Guard, opts ClientOptions) grpc.StreamCli
 type client struct {
 	ClientOptions
 	guard *picket.Guard
-	names *naming.Names
+	names *javaNames
 }
 
 // A clientCall holds a place in its resource, and in that under Java's name.
@@ -92,7 +91,7 @@ func (c *client) enter(ctx context.Context, method string, request any) (call cl
 		resource = c.Resource(ctx, method)
 	}
 	if resource == "" {
-		resource, java = method, c.names.JavaMethod(method)
+		resource, java = method, c.names.of(method)
 	}
 	kind, key := picket.OfKind(picket.KindRPC), keyOf(ctx, c.Key, method, request)
 	if call.own, err = c.guard.Enter(ctx, resource, kind, key); err != nil || java == "" {

@@ -22,7 +22,6 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/picket/picket"
-	"github.com/picket/picket/adapter/internal/naming"
 	"github.com/picket/picket/internal/caller"
 	"github.com/picket/picket/internal/httpguard"
 	"github.com/picket/picket/internal/route"
@@ -90,7 +89,7 @@ func (s serverStream) Context() context.Context { return s.ctx }
 type server struct {
 	Options
 	guard *picket.Guard
-	names *naming.Names
+	names *javaNames
 }
 
 func newServer(g *picket.Guard, opts Options) *server {
@@ -98,7 +97,7 @@ func newServer(g *picket.Guard, opts Options) *server {
 	if opts.OnRefuse == nil {
 		opts.OnRefuse = Refuse
 	}
-	return &server{opts, g, naming.New(g)}
+	return &server{opts, g, &javaNames{guard: g}}
 }
 
 func (s *server) serve(ctx context.Context, method string, request any, handle func(context.Context) error) error {
@@ -107,7 +106,7 @@ func (s *server) serve(ctx context.Context, method string, request any, handle f
 	}
 	var buffer [4]string
 	resources := append(buffer[:0], method)
-	if java := s.names.JavaMethod(method); java != "" {
+	if java := s.names.of(method); java != "" {
 		resources = append(resources, java)
 	}
 	resources = append(resources, s.guard.APIGroups(method)...)

@@ -102,13 +102,7 @@ type handler struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	target := httpguard.Target{Route: h.route(r)}
-	if h.opts.Origin != nil {
-		target.Origin = h.opts.Origin(r)
-	}
-	if h.opts.Key != nil {
-		target.Key = h.opts.Key(r)
-	}
+	target := httpguard.TargetOf(r, h.route(r), h.opts.Origin, h.opts.Key)
 	recorder := &httpguard.Recorder{ResponseWriter: w}
 	if err := h.gate.Admit(&recorder.Call, r, target); err != nil {
 		h.opts.OnRefuse(w, r, err)

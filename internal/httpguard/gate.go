@@ -70,6 +70,18 @@ type Target struct {
 	ClientIP string
 }
 
+// TargetOf asks a user's functions about a request. Origin and key may be nil.
+func TargetOf[Request any](r Request, route string, origin, key func(Request) string) Target {
+	target := Target{Route: route}
+	if origin != nil {
+		target.Origin = origin(r)
+	}
+	if key != nil {
+		target.Key = key(r)
+	}
+	return target
+}
+
 // A Call is one admitted request. It is allocated by the adapter, so that it can
 // be a field of whatever else the request needs, and must not be copied.
 type Call struct {

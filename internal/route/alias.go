@@ -14,7 +14,7 @@ const maxCached = 10_000
 
 // Aliases finds the other names under which rules know a route. Java Sentinel
 // calls "GET /orders/{id}" either "GET:/orders/{id}" or, for all methods
-// together, "/orders/{id}".
+// together, "/orders/{id}". Gin and echo write the wildcard as ":id".
 type Aliases struct {
 	guard *picket.Guard
 
@@ -69,8 +69,25 @@ func spellings(route, requestMethod string) []string {
 		return nil
 	}
 	method = cmp.Or(method, upperMethod(requestMethod))
-	java := strings.TrimSuffix(path, "{$}")
-	return []string{route, method + " " + path, method + ":" + java, path, java}
+	names := []string{route}
+	for _, path := range slices.Compact([]string{path, withBraces(path)}) {
+		java := strings.TrimSuffix(path, "{$}")
+		names = append(names, method+" "+path, method+":"+java, path, java)
+	}
+	return names
+}
+
+// withBraces writes the wildcards of gin and echo as net/http does.
+func withBraces(path string) string {
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		if name, ok := strings.CutPrefix(segment, ":"); ok {
+			segments[i] = "{" + name + "}"
+		} else if name, ok := strings.CutPrefix(segment, "*"); ok && name != "" {
+			segments[i] = "{" + name + "...}"
+		}
+	}
+	return strings.Join(segments, "/")
 }
 
 func withOwnRules(g *picket.Guard, entered string, candidates []string) []string {

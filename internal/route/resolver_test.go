@@ -119,6 +119,9 @@ func TestAliases(t *testing.T) {
 		{names{"~.*/o"}, "GET /o", nil},
 		{names{"~(GET:)?/o"}, "GET /o", names{"GET:/o"}},
 		{names{"/o"}, "checkout", nil},
+		{names{"GET /o/:id", "GET /o/{id}", "/o/:id", "/o/{id}"}, "GET /o/:id", names{"/o/:id", "GET /o/{id}", "/o/{id}"}},
+		{names{"GET:/o/{file...}"}, "GET /o/*file", names{"GET:/o/{file...}"}},
+		{names{"~GET /o/.*"}, "GET /o/:id", nil},
 	}
 	g := newGuard(t, picket.Config{})
 	aliases := NewAliases(g)

@@ -71,6 +71,7 @@ func (s site) ask(want int, method, path string, headers ...string) (http.Header
 // Test checks that a framework's middleware behaves as that for net/http does.
 func (app App) Test(t *testing.T) {
 	t.Run("spellings", app.spellings)
+	t.Run("two spellings", app.twoSpellings)
 	t.Run("unmatched", app.unmatched)
 	t.Run("outcomes", app.outcomes)
 	t.Run("caller", app.caller)
@@ -90,6 +91,15 @@ func (app App) spellings(t *testing.T) {
 		if header, _ := s.ask(429, "GET", "/orders/2"); header.Get("Retry-After") == "" || served != 2 {
 			t.Errorf("%s: header %v after %d requests were served", name, header, served)
 		}
+	}
+}
+
+func (app App) twoSpellings(t *testing.T) {
+	for _, names := range [][2]string{{orders, "GET /orders/{id}"}, {"GET /orders/{id}", orders}} {
+		s := app.start(t, fmt.Sprintf("flow: [{resource: %q, limit: 1}, {resource: %q, limit: 100}]", names[0], names[1]), Settings{}, nil)
+		s.ask(200, "GET", "/orders/1")
+		s.ask(429, "GET", "/orders/1")
+		s.Expect(orders, Counts{Passed: 1, Blocked: 1})
 	}
 }
 
