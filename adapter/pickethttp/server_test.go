@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -368,4 +369,28 @@ func TestClassifySeesOnlyErrorsAndCannotExcuseAPanic(t *testing.T) {
 	send(h, "GET /well")
 	send(h, "GET /500")
 	send(h, "GET /panic")
+}
+
+func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	files := func() int {
+		entries, _ := os.ReadDir(dir)
+		return len(entries)
+	}
+	server := newServer(t, pickethttp.Handler(newGuard(t, picket.Rules{}), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if err := r.ParseMultipartForm(0); err != nil || files() != 1 {
+			t.Errorf("the upload is in %d files: %v", files(), err)
+		}
+	}), pickethttp.Options{}))
+	const form = "--b\r\nContent-Disposition: form-data; name=f; filename=f\r\n\r\ntext\r\n--b--\r\n"
+	resp, err := server.Client().Post(server.URL, "multipart/form-data; boundary=b", strings.NewReader(form))
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp.Body.Close()
+	server.Close()
+	if files() != 0 {
+		t.Error("the upload is still on disk")
+	}
 }

@@ -137,6 +137,10 @@ func (c *Call) Run(serve func() (status int, err error)) {
 	c.entries.Run(func() error {
 		ctx := c.parts.request.Context()
 		defer func() {
+			// The server removes the temporary files of its own request's form only.
+			if form := c.inner.MultipartForm; form != nil && c.parts.request.MultipartForm == nil {
+				c.parts.request.MultipartForm = form
+			}
 			if p := recover(); p != nil {
 				// Handlers abort this way when they can no longer write to the client.
 				if abort, _ := p.(error); errors.Is(abort, http.ErrAbortHandler) && ctx.Err() != nil {
