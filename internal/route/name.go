@@ -50,10 +50,13 @@ func upperMethod(method string) string {
 // has a meaning in a pattern.
 func appendEscaped(text []byte, segment string) []byte {
 	const hex = "0123456789ABCDEF"
+	if rest, ok := strings.CutPrefix(segment, ":"); ok {
+		text, segment = append(text, "%3A"...), rest
+	}
 	for segment != "" {
 		r, size := utf8.DecodeRuneInString(segment)
 		switch r {
-		case ' ', '%', '{', '}', '*', '?', utf8.RuneError:
+		case ' ', '%', '{', '}', '*', '?', '<', utf8.RuneError:
 		default:
 			if unicode.IsPrint(r) {
 				text, segment = append(text, segment[:size]...), segment[size:]

@@ -16,13 +16,17 @@ type Pattern struct {
 // ParsePattern reads a net/http pattern, "[METHOD ][HOST]/path", or Sentinel's
 // "METHOD:/path". As in net/http, a final slash or "{name...}" matches a whole
 // subtree and "{$}" ends the path; in Sentinel's form a final slash does not.
-// Spring's "*" and final "**" are understood too.
+// Spring's "*" and final "**" are understood too, and so is the ":name" of gin
+// and Express.
 func ParsePattern(text string) (Pattern, error) {
-	method, host, path, java := splitPattern(text)
-	if path == "" || strings.ContainsAny(host, " \t") {
+	method, host, path, java := splitPattern(strings.TrimSpace(text))
+	if path == "" || strings.ContainsAny(host, " \t") || java && strings.HasPrefix(path, "//") {
 		return Pattern{}, errors.New(`a pattern looks like "/orders/", "GET /orders/{id}" or "example.com/"`)
 	}
 	p := Pattern{method: strings.ToUpper(method), host: Hostname(host), subtree: !java && strings.HasSuffix(path, "/")}
+	if p.method == "ANY" || p.method == "ALL" || strings.ContainsAny(p.method, ",|:*[ \t") {
+		return Pattern{}, errors.New(`a pattern has one method, as in "GET /orders" or "GET:/orders", or none for all`)
+	}
 	segments := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 	for i, segment := range segments {
 		wildcard := strings.HasPrefix(segment, "{") && strings.HasSuffix(segment, "}")
@@ -33,15 +37,20 @@ func ParsePattern(text string) (Pattern, error) {
 				return Pattern{}, errors.New(segment + " must end the pattern")
 			}
 			p.subtree = rest
-		case wildcard || segment == "*":
+		case wildcard || segment == "*" || isColonWildcard(segment):
 			p.segments = append(p.segments, "")
-		case strings.ContainsAny(segment, "{}*?"):
-			return Pattern{}, errors.New("a wildcard must be a whole segment, and a pattern has no query")
+		case strings.ContainsAny(segment, "{}*?<"):
+			return Pattern{}, errors.New("a wildcard must be a whole segment such as {id}, and a pattern has no query")
 		default:
 			p.segments = append(p.segments, unescape(segment))
 		}
 	}
 	return p, nil
+}
+
+// isColonWildcard leaves out ":id?" and the like, which say more than one segment.
+func isColonWildcard(segment string) bool {
+	return len(segment) > 1 && segment[0] == ':' && !strings.ContainsAny(segment, "{}*?<")
 }
 
 // splitPattern cuts a pattern into its parts. The path is empty if text has none.
