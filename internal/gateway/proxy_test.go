@@ -1,7 +1,10 @@
 package gateway
 
 import (
+	"bufio"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -159,4 +162,40 @@ func TestABadRequestDoesNotTripTheBreaker(t *testing.T) {
 	f.expect(400, "GET http:orders")
 	f.expect(405, "CONNECT shop.test:80")
 	f.expect(200, "GET /")
+}
+
+func TestAnEncodedSlashSurvivesOddCharacters(t *testing.T) {
+	f := start(t, picket.Rules{}, Config{Upstream: serveUpstream(t, describe)}, Listeners{})
+	wantAll(t, f.expect(200, "GET /a%2Fb/c|d"), "shop.test/a%2Fb/c%7Cd ")
+	wantAll(t, f.expect(200, "GET /a%2fb/é"), "shop.test/a%2fb/%C3%A9 ")
+}
+
+func TestASlowAnswerStreamsAndGetsNoGuessedType(t *testing.T) {
+	f := start(t, picket.Rules{}, Config{Upstream: serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusEarlyHints)
+		w.Header()["Content-Type"] = nil
+		w.Header().Set("Content-Length", "100")
+		fmt.Fprint(w, "<html>")
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	})}, Listeners{})
+	resp, err := (&http.Client{Timeout: 20 * time.Second}).Get("http://" + f.addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if _, err := io.ReadFull(resp.Body, make([]byte, len("<html>"))); err != nil || resp.Header["Content-Type"] != nil {
+		t.Errorf("header %v, error %v", resp.Header, err)
+	}
+}
+
+func TestAClientThatHangsUpIsNotToldOfABadGateway(t *testing.T) {
+	f := start(t, picket.Rules{}, Config{Upstream: serveUpstream(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })}, Listeners{})
+	conn := must(net.Dial("tcp", f.addr)).(*net.TCPConn)
+	defer conn.Close()
+	fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
+	if err := conn.CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	wantAll(t, must(bufio.NewReader(conn).ReadString('\n')), " 400 ")
 }

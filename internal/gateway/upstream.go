@@ -48,7 +48,9 @@ func newUpstream(r Route, config Config, buffers *forward.BufferPool) *upstream 
 	}
 	u.proxy = httputil.ReverseProxy{
 		Rewrite: u.rewrite, Transport: u, BufferPool: buffers, ErrorHandler: u.fail,
-		ErrorLog: slog.NewLogLogger(u.logger.Handler(), slog.LevelWarn),
+		// For answers of known length. httputil flushes the others at each write.
+		FlushInterval: 100 * time.Millisecond,
+		ErrorLog:      slog.NewLogLogger(u.logger.Handler(), slog.LevelWarn),
 	}
 	return u
 }
@@ -65,10 +67,21 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(context.WithValue(r.Context(), clientBodyKey{}, body))
 		r.Body = body
 	}
-	// Keeps net/http from guessing a type that the upstream did not state.
-	w.Header()["Content-Type"] = nil
-	u.proxy.ServeHTTP(w, r)
+	u.proxy.ServeHTTP(unsniffed{w}, r)
 }
+
+// unsniffed keeps net/http from guessing a type that the upstream did not state.
+// It waits for the status, because httputil clears the header after each 1xx.
+type unsniffed struct{ http.ResponseWriter }
+
+func (w unsniffed) WriteHeader(status int) {
+	if h := w.Header(); h["Content-Type"] == nil {
+		h["Content-Type"] = nil
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w unsniffed) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.Header["Upgrade"] != nil {
@@ -99,6 +112,9 @@ func (u *upstream) rewrite(r *httputil.ProxyRequest) {
 // segments, by which it could leave its route or the upstream's base path.
 func (u *upstream) rewritePath(out *url.URL) {
 	sent := httpguard.SentPath(out)
+	if out.RawPath != "" {
+		out.RawPath = sent
+	}
 	if route.HasDots(sent) {
 		out.Path, out.RawPath = route.Clean(sent), ""
 	}
@@ -119,11 +135,11 @@ func (u *upstream) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		status = http.StatusGatewayTimeout
 	}
-	if body, ok := r.Context().Value(clientBodyKey{}).(*clientBody); ok && body.broken.Load() {
+	if body, ok := r.Context().Value(clientBodyKey{}).(*clientBody); ok && body.broken.Load() || r.Context().Err() != nil {
 		// The client's fault must not open the breaker for everyone.
 		status = http.StatusBadRequest
 		httpguard.Explain(w, context.Canceled)
-	} else if now := time.Now().Unix(); r.Context().Err() == nil && u.loggedAt.Swap(now) != now {
+	} else if now := time.Now().Unix(); u.loggedAt.Swap(now) != now {
 		u.logger.Warn("the upstream failed", "upstream", u.Upstream, "status", status, "error", err)
 	}
 	http.Error(w, http.StatusText(status), status)

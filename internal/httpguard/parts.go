@@ -16,7 +16,17 @@ func SentPath(u *url.URL) string {
 	if u.RawPath == "" && !strings.Contains(u.Path, "%") {
 		return u.Path
 	}
-	return u.EscapedPath()
+	escaped := u.EscapedPath()
+	if u.RawPath == "" || escaped == u.RawPath {
+		return escaped
+	}
+	// For one character such as "|" net/url spells the whole path afresh, and
+	// "%2F" becomes a slash. Encoding only those characters keeps the rest.
+	parts := strings.Split(u.RawPath, "%")
+	for i, part := range parts {
+		parts[i] = (&url.URL{Path: part}).EscapedPath()
+	}
+	return (&url.URL{Path: u.Path, RawPath: strings.Join(parts, "%")}).EscapedPath()
 }
 
 // parts gives gateway rules the parts of a request, and reads each only on demand.
