@@ -199,3 +199,21 @@ func TestAClientThatHangsUpIsNotToldOfABadGateway(t *testing.T) {
 	}
 	wantAll(t, must(bufio.NewReader(conn).ReadString('\n')), " 400 ")
 }
+
+func TestAnUploadThatTheUpstreamRefusesGetsItsAnswer(t *testing.T) {
+	f := start(t, picket.Rules{}, Config{Upstream: serveUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		fmt.Fprint(conn, "HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+		conn.Close()
+	})}, Listeners{})
+	upload := fmt.Appendf(nil, "PUT /file HTTP/1.1\r\nHost: shop.test\r\nContent-Length: %d\r\n\r\n%s", 4<<20, make([]byte, 4<<20))
+	for range 30 {
+		conn := must(net.Dial("tcp", f.addr))
+		go func() { _, _ = conn.Write(upload) }() // fails once the answer is out
+		line, err := bufio.NewReader(conn).ReadString('\n')
+		conn.Close()
+		if !strings.Contains(line, " 413 ") {
+			t.Fatalf("the answer is %q, %v", line, err)
+		}
+	}
+}

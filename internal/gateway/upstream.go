@@ -37,6 +37,7 @@ func newUpstream(r Route, config Config, buffers *forward.BufferPool) *upstream 
 		Route: r, target: *r.Upstream, logger: config.Logger.With("route", r.ID),
 		requests: forward.NewTransport(timeout, config.RootCAs), upgrades: forward.NewTransport(timeout, config.RootCAs),
 	}
+	hearEarlyAnswers(u.requests)
 	switch u.target.Scheme {
 	case "https":
 		u.requests.Protocols.SetHTTP2(true)
