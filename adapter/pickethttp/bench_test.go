@@ -20,9 +20,9 @@ func TestAllocationsPerRequest(t *testing.T) {
 	mux := newMux("GET /orders")
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/orders", nil)
 	count := func(h http.Handler) float64 { return testing.AllocsPerRun(1000, func() { h.ServeHTTP(w, r) }) }
-	// The recorder with the request's copy, and the entrance's and entry's contexts.
-	if added := count(guarded(t, mux, "GET /orders")) - count(mux); added > 3 {
-		t.Errorf("the middleware adds %v allocations, want at most 3", added)
+	// The recorder with the request's copy, and the entry's context.
+	if added := count(guarded(t, mux, "GET /orders")) - count(mux); added > 2 {
+		t.Errorf("the middleware adds %v allocations, want at most 2", added)
 	}
 }
 

@@ -394,3 +394,18 @@ func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 		t.Error("the upload is still on disk")
 	}
 }
+
+func TestTheEntranceJoinsWhatTheContextHas(t *testing.T) {
+	h := pickethttp.Handler(newGuard(t, picket.Rules{}), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "%s/%s", picket.EntranceOf(r.Context()), picket.OriginOf(r.Context()))
+	}), pickethttp.Options{})
+	for want, ctx := range map[string]context.Context{
+		"http/": t.Context(), "http/app": picket.WithOrigin(t.Context(), "app"), "admin/": picket.WithEntrance(t.Context(), "admin"),
+	} {
+		w := httptest.NewRecorder()
+		h.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+		if w.Body.String() != want {
+			t.Errorf("entrance and origin are %q, want %q", w.Body, want)
+		}
+	}
+}

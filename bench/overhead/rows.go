@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"net/http/httptest"
 	"time"
 
 	"github.com/picket/picket"
+	"github.com/picket/picket/adapter/pickethttp"
 )
 
 // unreached is a rate that no contender comes near.
@@ -83,6 +85,12 @@ func rows() []row {
 		{"in a request's context", func() []contender {
 			return []contender{enterAndExit(requestContext(), guarded("guarded"), shared("guarded")), floor()}
 		}},
+		{"HTTP middleware", func() []contender {
+			const route = "GET /orders/{id}"
+			mux := http.NewServeMux()
+			mux.HandleFunc(route, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) })
+			return []contender{serving("Picket", pickethttp.Handler(newGuard(guarded(route)), mux, pickethttp.Options{})), serving("bare ServeMux", mux)}
+		}},
 		{"Do three deep, origin", func() []contender { return []contender{picketNested(), floor()} }},
 		{"10,000 resources in turn", func() []contender {
 			resources := names("many", 10_000)
@@ -128,6 +136,19 @@ func picketNested() contender {
 	return contender{"Picket", func(_, n int) {
 		for range n {
 			check(g.Do(ctx, "top", top))
+		}
+	}}
+}
+
+// serving sends h requests without a network.
+func serving(name string, h http.Handler) contender {
+	return contender{name, func(_, n int) {
+		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(requestContext(), http.MethodGet, "/orders/42", nil)
+		for range n {
+			h.ServeHTTP(w, r)
+		}
+		if w.Code != http.StatusOK {
+			log.Fatalf("%s answered %d", name, w.Code)
 		}
 	}}
 }

@@ -37,6 +37,8 @@ type Gate struct {
 	guard   *picket.Guard
 	config  Config
 	aliases *route.Aliases
+	// entrance holds Config.Entrance and nothing else.
+	entrance context.Context
 }
 
 // Config has the settings of a [Gate]. The zero value works.
@@ -54,7 +56,7 @@ type Config struct {
 // NewGate returns a Gate in front of g.
 func NewGate(g *picket.Guard, config Config) *Gate {
 	config.Entrance = cmp.Or(config.Entrance, DefaultEntrance)
-	return &Gate{guard: g, config: config, aliases: route.NewAliases(g)}
+	return &Gate{guard: g, config: config, aliases: route.NewAliases(g), entrance: picket.WithEntrance(context.Background(), config.Entrance)}
 }
 
 // A Target is what an adapter has found out about a request.
@@ -85,17 +87,32 @@ func TargetOf[Request any](r Request, route string, origin, key func(Request) st
 // A Call is one admitted request. It is allocated by the adapter, so that it can
 // be a field of whatever else the request needs, and must not be copied.
 type Call struct {
-	gate    *Gate
+	ctx     gateContext
 	parts   parts
 	entries route.Entries
 	inner   http.Request
+}
+
+// A gateContext gives the Gate's entrance to a request that has no value of
+// Picket's yet. Unlike picket.WithEntrance, it needs no allocation of its own.
+type gateContext struct {
+	context.Context
+	gate *Gate
+}
+
+func (c *gateContext) Value(key any) any {
+	if value := c.Context.Value(key); value != nil {
+		return value
+	}
+	return c.gate.entrance.Value(key)
 }
 
 // Admit enters the route, those of its aliases that have rules, and its API
 // groups. It returns the refusal, or the context's error if that ended a wait.
 // Otherwise [Call.Run] must follow.
 func (g *Gate) Admit(c *Call, r *http.Request, t Target) error {
-	ctx := r.Context()
+	c.ctx = gateContext{r.Context(), g}
+	var ctx context.Context = &c.ctx
 	if picket.EntranceOf(ctx) == "" {
 		ctx = picket.WithEntrance(ctx, g.config.Entrance)
 	}
@@ -117,7 +134,7 @@ func (g *Gate) Admit(c *Call, r *http.Request, t Target) error {
 // Enter is Admit for a caller that has chosen the context and the resources
 // itself, and has no use for [Call.Request]. Of t it reads Key and ClientIP.
 func (g *Gate) Enter(ctx context.Context, c *Call, r *http.Request, resources []string, kind picket.Kind, t Target) (err error) {
-	c.gate, c.parts = g, parts{request: r, proxies: g.config.Proxies, clientIP: t.ClientIP}
+	c.ctx.gate, c.parts = g, parts{request: r, proxies: g.config.Proxies, clientIP: t.ClientIP}
 	var key picket.Option
 	if t.Key != "" {
 		key = picket.Key(t.Key)
@@ -151,7 +168,7 @@ func (c *Call) Run(serve func() (status int, err error)) {
 		}()
 		status, err := serve()
 		if err == nil {
-			err = Failure(status, c.gate.config.IsFailure)
+			err = Failure(status, c.ctx.gate.config.IsFailure)
 		}
 		// A client that left says nothing of the service, unless it had its answer.
 		if err != nil || status == 0 {

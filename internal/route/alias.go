@@ -2,11 +2,14 @@ package route
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/picket/picket"
+	lockfree "github.com/picket/picket/internal/index"
 )
 
 // maxCached bounds the cache of aliases, whose keys clients may influence.
@@ -16,18 +19,26 @@ const maxCached = 10_000
 // calls "GET /orders/{id}" either "GET:/orders/{id}" or, for all methods
 // together, "/orders/{id}". Gin and echo write the wildcard as ":id".
 type Aliases struct {
-	guard *picket.Guard
+	guard  *picket.Guard
+	seed   maphash.Seed
+	cache  atomic.Pointer[aliasCache]
+	insert sync.Mutex
+}
 
-	mu       sync.RWMutex
+// An aliasCache serves one revision of the rules.
+type aliasCache struct {
 	revision uint64
-	cache    map[aliasKey][]string
+	names    lockfree.Table[aliasKey, []string]
+	size     int
 }
 
 type aliasKey struct{ entered, route, method string }
 
 // NewAliases returns Aliases that follow the rules of g.
 func NewAliases(g *picket.Guard) *Aliases {
-	return &Aliases{guard: g, cache: map[aliasKey][]string{}}
+	a := &Aliases{guard: g, seed: maphash.MakeSeed()}
+	a.cache.Store(new(aliasCache))
+	return a
 }
 
 // Resources appends to dst the resources of a request that a router has matched
@@ -41,25 +52,29 @@ func (a *Aliases) Resources(dst []string, route, method, path string) []string {
 // resource lacks. A regex rule that matches several therefore counts once.
 func (a *Aliases) of(key aliasKey) []string {
 	revision := a.guard.Revision()
-	a.mu.RLock()
-	names, ok := a.cache[key]
-	ok = ok && a.revision == revision
-	a.mu.RUnlock()
-	if ok {
-		return names
+	hash := maphash.String(a.seed, key.route) + maphash.String(a.seed, key.method)
+	if cache := a.cache.Load(); cache.revision == revision {
+		if found := cache.names.Find(hash, key); found != nil {
+			return found.Value
+		}
 	}
 
-	names = withOwnRules(a.guard, key.entered, spellings(key.route, key.method))
+	names := withOwnRules(a.guard, key.entered, spellings(key.route, key.method))
 	if len(key.method) > maxMethod {
 		return names
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.revision != revision || len(a.cache) >= maxCached {
-		a.revision = revision
-		clear(a.cache)
+	a.insert.Lock()
+	defer a.insert.Unlock()
+	cache := a.cache.Load()
+	if cache.revision != revision || cache.size >= maxCached {
+		cache = &aliasCache{revision: revision}
+		a.cache.Store(cache)
 	}
-	a.cache[aliasKey{strings.Clone(key.entered), strings.Clone(key.route), strings.Clone(key.method)}] = names
+	if cache.names.Find(hash, key) == nil {
+		kept := aliasKey{strings.Clone(key.entered), strings.Clone(key.route), strings.Clone(key.method)}
+		cache.names.Insert(&lockfree.Entry[aliasKey, []string]{Hash: hash, Key: kept, Value: names})
+		cache.size++
+	}
 	return names
 }
 

@@ -138,8 +138,8 @@ func TestAliases(t *testing.T) {
 	for i := range 2 * maxCached {
 		aliases.Resources(nil, "/o", fmt.Sprint("M", i), "/o")
 	}
-	if len(aliases.cache) > maxCached {
-		t.Errorf("the cache holds %d routes", len(aliases.cache))
+	if held := len(slices.Collect(aliases.cache.Load().names.All())); held > maxCached {
+		t.Errorf("the cache holds %d routes", held)
 	}
 }
 
