@@ -56,7 +56,7 @@ func appendEscaped(text []byte, segment string) []byte {
 	for segment != "" {
 		r, size := utf8.DecodeRuneInString(segment)
 		switch r {
-		case ' ', '%', '{', '}', '*', '?', '<', utf8.RuneError:
+		case ' ', '%', '{', '}', '*', '?', utf8.RuneError:
 		default:
 			if unicode.IsPrint(r) {
 				text, segment = append(text, segment[:size]...), segment[size:]

@@ -28,7 +28,7 @@ func TestName(t *testing.T) {
 		"/acme.shop.v1beta1.Orders/Get":           "/acme.shop.v1beta1.Orders/Get",
 		"/%E8%AE%A2%E5%8D%95":                     "/订单",
 		"/a%0Ab/%ff/%1b%5B/{x}/*/a%20b":           "/a%0Ab/%FF/%1B[/%7Bx%7D/%2A/a%20b",
-		"/:id/<id>/a:b":                           "/%3Aid/%3Cid>/a:b",
+		"/:id/a:b":                                "/%3Aid/a:b",
 		"/half%":                                  "/half%25",
 		"/files/" + strings.Repeat("x", 5000):     "/files/{rest...}",
 	} {
@@ -98,7 +98,7 @@ func TestTableListsMatchesMostSpecificFirst(t *testing.T) {
 func TestParsePatternRefusesWhatCannotMatch(t *testing.T) {
 	for _, text := range []string{
 		"", "checkout", "select a / b", "/a/{rest...}/b", "/{$}/a", "/a/**/b", "/img/*.png", "/a/{id", "/search?q=1",
-		"http://shop.example/a", "GET https://shop.example/a", "GET: /a", "GET,POST /a", "GET|POST:/a", "* /a", "any /a", "/a/<int:id>", "/a/:id?",
+		"http://shop.example/a", "GET https://shop.example/a", "GET: /a", "GET,POST /a", "GET|POST:/a", "* /a", "any /a", "/a/<path:p>/b", "/a/:id?",
 	} {
 		if _, err := ParsePattern(text); err == nil {
 			t.Errorf("ParsePattern(%q) succeeded", text)
@@ -107,7 +107,7 @@ func TestParsePatternRefusesWhatCannotMatch(t *testing.T) {
 }
 
 func TestPatternsAsPeopleTypeThem(t *testing.T) {
-	for _, text := range []string{"GET /orders/:id", "get  /orders/{id:[0-9]+}", " GET /orders/7 ", "GET:/orders/:id"} {
+	for _, text := range []string{"GET /orders/:id", "get  /orders/{id:[0-9]+}", " GET /orders/7 ", "GET:/orders/:id", "/orders/<int:id>", "/<path:p>"} {
 		p, err := ParsePattern(text)
 		var table Table[bool]
 		table.Add(p, true)

@@ -16,8 +16,8 @@ type Pattern struct {
 // ParsePattern reads a net/http pattern, "[METHOD ][HOST]/path", or Sentinel's
 // "METHOD:/path". As in net/http, a final slash or "{name...}" matches a whole
 // subtree and "{$}" ends the path; in Sentinel's form a final slash does not.
-// Spring's "*" and final "**" are understood too, and so is the ":name" of gin
-// and Express.
+// Spring's "*" and final "**" are understood too, and so are the ":name" of gin
+// and Express, and the "<name>" of Flask and Django.
 func ParsePattern(text string) (Pattern, error) {
 	method, host, path, java := splitPattern(strings.TrimSpace(text))
 	if path == "" || strings.ContainsAny(host, " \t") || java && strings.HasPrefix(path, "//") {
@@ -29,8 +29,9 @@ func ParsePattern(text string) (Pattern, error) {
 	}
 	segments := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 	for i, segment := range segments {
-		wildcard := strings.HasPrefix(segment, "{") && strings.HasSuffix(segment, "}")
-		rest := segment == "**" || wildcard && strings.HasSuffix(segment, "...}")
+		wildcard := strings.HasPrefix(segment, "{") && strings.HasSuffix(segment, "}") ||
+			strings.HasPrefix(segment, "<") && strings.HasSuffix(segment, ">")
+		rest := segment == "**" || wildcard && (strings.HasSuffix(segment, "...}") || strings.HasPrefix(segment, "<path:"))
 		switch {
 		case rest || segment == "{$}":
 			if i != len(segments)-1 {
@@ -39,7 +40,7 @@ func ParsePattern(text string) (Pattern, error) {
 			p.subtree = rest
 		case wildcard || segment == "*" || isColonWildcard(segment):
 			p.segments = append(p.segments, "")
-		case strings.ContainsAny(segment, "{}*?<"):
+		case strings.ContainsAny(segment, "{}*?"):
 			return Pattern{}, errors.New("a wildcard must be a whole segment such as {id}, and a pattern has no query")
 		default:
 			p.segments = append(p.segments, unescape(segment))
@@ -50,7 +51,7 @@ func ParsePattern(text string) (Pattern, error) {
 
 // isColonWildcard leaves out ":id?" and the like, which say more than one segment.
 func isColonWildcard(segment string) bool {
-	return len(segment) > 1 && segment[0] == ':' && !strings.ContainsAny(segment, "{}*?<")
+	return len(segment) > 1 && segment[0] == ':' && !strings.ContainsAny(segment, "{}*?")
 }
 
 // splitPattern cuts a pattern into its parts. The path is empty if text has none.
