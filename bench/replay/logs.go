@@ -44,6 +44,13 @@ func shop(random *rand.Rand, i int) request {
 	return r
 }
 
+// quiet is the shop at 2 requests a second, so that nearly each turns a window.
+func quiet(random *rand.Rand, i int) request {
+	r := shop(random, i)
+	r.end = r.end.Add(time.Duration(i) * 499 * time.Millisecond)
+	return r
+}
+
 // crowd gives every request a path and a client of its own.
 func crowd(random *rand.Rand, i int) request {
 	r := shop(random, i)

@@ -77,6 +77,7 @@ func run(lines int, wanted *regexp.Regexp, profile string) error {
 		{name: "combined, gzipped", traffic: shop, write: writeCombined, gzipped: true},
 		{name: "JSON", traffic: shop, write: writeJSON},
 		{name: "combined, enforced and shadow rules", traffic: shop, write: writeCombined, shadow: true},
+		{name: "a quiet site, 2 requests a second", traffic: quiet, write: writeCombined},
 		{name: "every path and client distinct", traffic: crowd, write: writeCombined},
 	} {
 		if wanted.MatchString(r.name) {

@@ -71,6 +71,8 @@ func (p *parser) parse(line []byte) (*Request, error) {
 		err = errBareCR
 	case line[0] == '{':
 		err = p.parseJSON(line)
+	case string(line) == "[" || bytes.HasPrefix(line, []byte("[{")):
+		err = errBadJSON
 	default:
 		err = p.parseText(line)
 	}

@@ -109,6 +109,7 @@ func TestUnreadableLines(t *testing.T) {
 		strings.Replace(common, "GET /a?b=1", `\x16\x03\x01 /`, 1): errNoRequest,
 		strings.Replace(common, "GET /a?b=1", "OPTIONS *", 1):      errNoPath,
 		`{"ts":1772452800,"request":{"method":"GET"`:               errBadJSON,
+		`[{"ts":1772452800,"request":"GET /"}]`:                    errBadJSON,
 		`{"method":"GET","path":"/"}`:                              errNoTimeField,
 		`{"ts":1772452800,"msg":"started"}`:                        errNoPathField,
 		`{"ts":1772452800,"request":"GET /","status":"fine"}`:      errNoStatus,

@@ -84,7 +84,7 @@ func stepName(seconds int64) string {
 // roundUp returns an even, round number that is n or more.
 func roundUp(n int64) int64 {
 	unit := int64(2)
-	for unit*10 < n {
+	for unit*30 < n {
 		unit *= 10
 	}
 	return (n + unit - 1) / unit * unit

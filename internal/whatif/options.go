@@ -4,7 +4,6 @@ package whatif
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -72,13 +71,4 @@ func (f *Field) describe() string {
 		return "the logged user"
 	}
 	return "the client's address"
-}
-
-// headers returns the headers that the options need from a log.
-func (o *Options) headers() []string {
-	names := []string{o.Caller.header, o.Key.header}
-	if len(o.Trusted) > 0 {
-		names = append(names, "X-Forwarded-For")
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

@@ -53,10 +53,15 @@ func measure(ctx context.Context, open func() (io.Reader, error), names []string
 		return nil, err
 	}
 	defer p.close()
-	m.log, err = p.readVisits(ctx, text, options, func(v *visit) error {
-		p.advance(v)
-		_, err := p.timeline.Run(v.latency(), nil, func() (replay.Ender, error) { return m.enter(v), nil })
-		return err
+	m.log, err = p.readVisits(ctx, text, options, func(visits []visit) error {
+		for i := range visits {
+			v := &visits[i]
+			p.advance(v)
+			if _, err := p.timeline.Run(v.latency(), nil, func() (replay.Ender, error) { return m.enter(v), nil }); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	m.cutShort = p.cutShort > 0
 	return m, err

@@ -3,108 +3,21 @@ package whatif
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"time"
 
 	"github.com/picket/picket"
-	"github.com/picket/picket/internal/accesslog"
 	"github.com/picket/picket/internal/gateway"
 	"github.com/picket/picket/internal/httpguard"
 	"github.com/picket/picket/internal/replay"
-	"github.com/picket/picket/internal/route"
 )
 
 // maxInFlight bounds the requests that a replay holds open.
 const maxInFlight = 50_000
 
-var errServerError = errors.New("the status is 500 or above")
-
-// A visit is a logged request, in the forms that a Guard and a report need. It is
-// valid until the next one.
-type visit struct {
-	*accesslog.Request
-	http                http.Request
-	client, caller, key string
-	resources           []string
-	entrance            string
-}
-
-// latency is how long the proxy counts the request as in flight. For a WebSocket
-// that is only the handshake, which a log does not time.
-func (v *visit) latency() time.Duration {
-	if v.Status == http.StatusSwitchingProtocols {
-		return 0
-	}
-	return v.Latency
-}
-
-func (v *visit) outcome() error {
-	switch {
-	case v.Status == accesslog.NoAnswer:
-		return context.Canceled
-	case v.Status >= http.StatusInternalServerError:
-		return errServerError
-	}
-	return nil
-}
-
-func (v *visit) field(f Field) string {
-	switch {
-	case f.header != "":
-		return v.http.Header.Get(f.header)
-	case f.user:
-		return v.User
-	}
-	return v.client
-}
-
-// A source is what was learnt of a log by reading it.
-type source struct {
-	accesslog.Summary
-	// headers has those that some line had, in canonical form.
-	headers                    map[string]bool
-	hasHost, hasCaller, hasKey bool
-}
-
-// readVisits calls each with the requests of a log, named as p's proxy names them.
-func (p *player) readVisits(ctx context.Context, text io.Reader, o Options, each func(*visit) error) (source, error) {
-	names := o.headers()
-	for _, rule := range p.timeline.Guard.Rules().Gateway {
-		switch rule.By {
-		case picket.ByHeader:
-			names = append(names, rule.Name)
-		case picket.ByCookie:
-			names = append(names, "Cookie")
-		}
-	}
-	for i, name := range names {
-		names[i] = http.CanonicalHeaderKey(name)
-	}
-	s := source{headers: map[string]bool{}}
-	v := &visit{http: http.Request{URL: new(url.URL), Header: http.Header{}}}
-	var err error
-	options := accesslog.Options{Headers: names, LatencyUnit: o.LatencyUnit, Progress: o.Progress}
-	s.Summary, err = accesslog.Read(ctx, text, options, func(r *accesslog.Request) error {
-		v.Request, v.client = r, r.Client
-		v.http.Host, v.http.URL.RawQuery, v.http.RemoteAddr = r.Host, r.Query, r.Client
-		clear(v.http.Header)
-		for i, value := range r.Headers {
-			if value != "" {
-				v.http.Header[names[i]], s.headers[names[i]] = r.Headers[i:i+1], true
-			}
-		}
-		if o.Trusted.Sent(&v.http) {
-			v.client = o.Trusted.ClientIP(&v.http)
-		}
-		v.caller, v.key = v.field(o.Caller), v.field(o.Key)
-		s.hasHost, s.hasCaller, s.hasKey = s.hasHost || r.Host != "", s.hasCaller || v.caller != "", s.hasKey || v.key != ""
-		v.resources, v.entrance = p.proxy.Resources(v.resources[:0], route.Request{Method: r.Method, Host: r.Host, Path: r.Path})
-		return each(v)
-	})
-	return s, err
-}
+// unnamed stands for the resources that no rule names.
+const unnamed = "(no rule)"
 
 // A player is a proxy on a virtual clock, which forwards nothing.
 type player struct {
@@ -112,8 +25,14 @@ type player struct {
 	proxy    *gateway.Proxy
 	gate     *httpguard.Gate
 	// Origins cost a node for each caller, so they are set only if a rule reads them.
-	origins   bool
+	origins bool
+	// If no rule can apply to a name that it does not spell out, all other names are
+	// entered as one, which changes no verdict and spares a node for each.
+	named     map[string]bool
 	entrances map[string]context.Context
+	request   http.Request
+	resources []string
+	verdicts  []replay.Verdict
 	landed    []*flight
 	cutShort  int64
 }
@@ -130,7 +49,8 @@ func newPlayer(rules picket.Rules, routes []gateway.Route) (*player, error) {
 	}
 	return &player{
 		timeline: timeline, proxy: proxy, gate: httpguard.NewGate(timeline.Guard, httpguard.Config{}),
-		origins: readsOrigins(rules), entrances: map[string]context.Context{},
+		origins: readsOrigins(rules), named: onlyNames(rules), entrances: map[string]context.Context{},
+		request: http.Request{URL: new(url.URL)},
 	}, nil
 }
 
@@ -145,11 +65,31 @@ func (p *player) advance(v *visit) {
 	p.cutShort += int64(p.timeline.Trim(maxInFlight))
 }
 
-// play enters a visit's resources. A nil player passes every visit.
-func (p *player) play(v *visit) (replay.Verdict, error) {
+// playAll notes a verdict for each visit. A nil player does nothing.
+func (p *player) playAll(visits []visit) error {
 	if p == nil {
-		return replay.Verdict{}, nil
+		return nil
 	}
+	p.verdicts = p.verdicts[:0]
+	for i := range visits {
+		verdict, err := p.play(&visits[i])
+		if err != nil {
+			return err
+		}
+		p.verdicts = append(p.verdicts, verdict)
+	}
+	return nil
+}
+
+// verdict is that on a visit of the last batch. A nil player passes them all.
+func (p *player) verdict(i int) replay.Verdict {
+	if p == nil {
+		return replay.Verdict{}
+	}
+	return p.verdicts[i]
+}
+
+func (p *player) play(v *visit) (replay.Verdict, error) {
 	p.advance(v)
 	ctx := p.entrances[v.entrance]
 	if ctx == nil {
@@ -159,13 +99,18 @@ func (p *player) play(v *visit) (replay.Verdict, error) {
 	if p.origins {
 		ctx = picket.WithOrigin(ctx, v.caller)
 	}
+	p.request.Host, p.request.URL.RawQuery, p.request.Header = v.Host, v.Query, v.header
+	p.resources = append(p.resources[:0], v.resources...)
+	if p.named != nil && !p.named[p.resources[0]] {
+		p.resources[0] = unnamed
+	}
 	return p.timeline.Run(v.latency(), v.outcome(), func() (replay.Ender, error) {
 		if len(p.landed) == 0 {
 			p.landed = append(p.landed, &flight{player: p})
 		}
 		last := len(p.landed) - 1
 		f := p.landed[last]
-		err := p.gate.Enter(ctx, &f.call, &v.http, v.resources, picket.KindGateway, httpguard.Target{Key: v.key, ClientIP: v.client})
+		err := p.gate.Enter(ctx, &f.call, &p.request, p.resources, picket.KindGateway, httpguard.Target{Key: v.key, ClientIP: v.client})
 		if err == nil {
 			p.landed = p.landed[:last]
 		}

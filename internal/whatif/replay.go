@@ -3,9 +3,11 @@ package whatif
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/picket/picket"
 	"github.com/picket/picket/internal/replay"
@@ -49,7 +51,7 @@ func Replay(ctx context.Context, text io.Reader, rules picket.Rules, options Opt
 			r.written = written
 		}
 	}
-	if r.log, err = written.readVisits(ctx, text, options, r.visit); err != nil {
+	if r.log, err = written.readVisits(ctx, text, options, r.play); err != nil {
 		return nil, err
 	}
 	return r.report(), nil
@@ -95,24 +97,30 @@ type fate struct {
 	delayed, wouldDelay bool
 }
 
-func (r *run) judge(v *visit) (fate, error) {
-	var now, later replay.Verdict
-	now, err := r.written.play(v)
-	if err == nil {
-		later, err = r.enforced.play(v)
-	}
-	f := fate{block: now.Block, delayed: now.Wait > 0, wouldDelay: now.Block == nil && now.Wait == 0 && later.Wait > 0}
-	if now.Block == nil && later.Block != nil && r.byRule[later.Block.Rule].shadow {
-		f.block, f.shadow = later.Block, true
-	}
-	return f, err
-}
-
-func (r *run) visit(v *visit) error {
-	f, err := r.judge(v)
-	if err != nil {
+func (r *run) play(visits []visit) error {
+	var both sync.WaitGroup
+	var enforcedErr error
+	both.Go(func() { enforcedErr = r.enforced.playAll(visits) })
+	err := r.written.playAll(visits)
+	both.Wait()
+	if err = errors.Join(err, enforcedErr); err != nil {
 		return err
 	}
+	for i := range visits {
+		r.count(&visits[i], r.fateOf(r.written.verdict(i), r.enforced.verdict(i)))
+	}
+	return nil
+}
+
+func (r *run) fateOf(written, enforced replay.Verdict) fate {
+	f := fate{block: written.Block, delayed: written.Wait > 0, wouldDelay: written.Wait == 0 && enforced.Wait > 0}
+	if written.Block == nil && enforced.Block != nil && r.byRule[enforced.Block.Rule].shadow {
+		f.block, f.shadow = enforced.Block, true
+	}
+	return f
+}
+
+func (r *run) count(v *visit, f fate) {
 	r.first, r.last = cmp.Or(r.first, v.Start), v.Start
 	r.total.add(f)
 	r.rate.add(v.Start)
@@ -133,7 +141,7 @@ func (r *run) visit(v *visit) error {
 		}
 	}
 	if f.block == nil {
-		return nil
+		return
 	}
 	if f.shadow {
 		r.wouldBlock.add(v.Start)
@@ -145,7 +153,6 @@ func (r *run) visit(v *visit) error {
 	rule.refused++
 	rule.resources.add(v.resources[0])
 	rule.add(v)
-	return nil
 }
 
 func (r *run) resource(name string) *resourceCount {

@@ -100,6 +100,7 @@ func TestEveryKindOfRule(t *testing.T) {
 		"system":             {log: api, rules: `system: {maxQPS: 4, %s}`, blocked: 5},
 		"Sentinel's name":    {log: api, rules: `flow: [{resource: "GET:/api/x", limit: 1, %s}]`, blocked: 2},
 		"regex":              {log: api, rules: `flow: [{resource: ".* /api/.*", regex: true, limit: 1, %s}]`, blocked: 3},
+		"related":            {log: lines(3, 0, "a", "GET /y", ok) + lines(2, 0, "a", "GET /x", ok), rules: `flow: [{resource: /x, related: /y, limit: 3, %s}]`, blocked: 2},
 		"API group":          {log: api, rules: "apiGroups: [{name: g, paths: [{prefix: /api/}]}]\nflow: [{resource: g, limit: 1, %s}]", blocked: 4},
 		"route":              {log: api, rules: `flow: [{resource: api, limit: 1, %s}]`, options: Options{Routes: routes}, blocked: 4},
 		"query":              {log: api, rules: `gateway: [{resource: default, by: query, name: k, limit: 1, %s}]`, blocked: 3},

@@ -2,6 +2,7 @@ package whatif
 
 import (
 	"fmt"
+	"iter"
 	"net/http"
 	"reflect"
 	"slices"
@@ -15,17 +16,41 @@ import (
 func enforceAll(rules picket.Rules) picket.Rules {
 	rules = rules.WithIDs()
 	rules.System.Shadow = false
-	for _, section := range reflect.ValueOf(&rules).Elem().Fields() {
-		if section.Kind() != reflect.Slice {
-			continue
+	for shadow := range fieldsNamed(rules, "Shadow") {
+		shadow.SetBool(false)
+	}
+	return rules
+}
+
+// onlyNames returns the resources that the rules name, or nil if a rule may apply to
+// others as well.
+func onlyNames(rules picket.Rules) map[string]bool {
+	if len(rules.DefaultBreakers) > 0 || slices.ContainsFunc(slices.Collect(fieldsNamed(rules, "Regex")), reflect.Value.Bool) {
+		return nil
+	}
+	names := map[string]bool{}
+	for _, field := range []string{"Resource", "Related"} {
+		for name := range fieldsNamed(rules, field) {
+			names[name.String()] = true
 		}
-		for _, rule := range section.Seq2() {
-			if shadow := rule.FieldByName("Shadow"); shadow.IsValid() {
-				shadow.SetBool(false)
+	}
+	return names
+}
+
+// fieldsNamed yields one field of every listed rule that has it, whatever its kind.
+func fieldsNamed(rules picket.Rules, name string) iter.Seq[reflect.Value] {
+	return func(yield func(reflect.Value) bool) {
+		for _, section := range reflect.ValueOf(rules).Fields() {
+			if section.Kind() != reflect.Slice {
+				continue
+			}
+			for _, rule := range section.Seq2() {
+				if field := rule.FieldByName(name); field.IsValid() && !yield(field) {
+					return
+				}
 			}
 		}
 	}
-	return rules
 }
 
 func readsOrigins(rules picket.Rules) bool {

@@ -61,10 +61,13 @@ func Suggest(ctx context.Context, open func() (io.Reader, error), options Sugges
 	}
 	s.addGeneral()
 	warnings := m.log.warnings(options.Options)
+	if m.cutShort {
+		warnings = append(warnings, "too many requests were in flight to measure their concurrency; check the unit of the request times")
+	}
+	text, err := s.yaml(warnings)
 	for _, bad := range m.log.Examples {
 		warnings = append(warnings, fmt.Sprintf("line %d: %s: %q", bad.Line, bad.Reason, bad.Text))
 	}
-	text, err := s.yaml(m.log.warnings(options.Options))
 	return Suggestion{text, warnings}, err
 }
 
@@ -79,10 +82,12 @@ func busiest(ctx context.Context, open func() (io.Reader, error), options Sugges
 	}
 	defer p.close()
 	seen := ranking{limit: candidates}
-	_, err = p.readVisits(ctx, text, options.Options, func(v *visit) error {
-		// What only scanners ask for needs no rule.
-		if v.Status != http.StatusNotFound && v.Status != http.StatusMethodNotAllowed {
-			seen.add(v.resources[0])
+	_, err = p.readVisits(ctx, text, options.Options, func(visits []visit) error {
+		for _, v := range visits {
+			// What only scanners ask for needs no rule.
+			if v.Status != http.StatusNotFound && v.Status != http.StatusMethodNotAllowed {
+				seen.add(v.resources[0])
+			}
 		}
 		return nil
 	})
@@ -112,7 +117,7 @@ func (s *suggester) limit(kind picket.RuleKind, p peak, what string) int {
 }
 
 func (s *suggester) addResource(name string, peaks *resourcePeaks) {
-	limit := s.limit(picket.RuleFlow, peaks.rate.peak, "a second of "+counted(peaks.requests, "request"))
+	limit := s.limit(picket.RuleFlow, peaks.rate.peak, "a second ("+counted(peaks.requests, "request")+" in all)")
 	s.rules.Flow = append(s.rules.Flow, picket.FlowRule{Resource: name, Limit: float64(limit), Shadow: true})
 	if s.log.Timed > 0 && !s.cutShort {
 		mean := time.Duration(peaks.latency / float64(peaks.requests)).Round(100 * time.Microsecond)
@@ -144,9 +149,6 @@ func (s *suggester) yaml(warnings []string) ([]byte, error) {
 	out.WriteString("# Every rule is in shadow: it counts what it would block, and blocks nothing.\n")
 	for _, note := range s.log.notes() {
 		fmt.Fprintf(&out, "# %s\n", note)
-	}
-	if s.cutShort {
-		warnings = append(warnings, "too many requests were in flight to measure their concurrency; check the unit of the request times")
 	}
 	for _, warning := range warnings {
 		fmt.Fprintf(&out, "# Warning: %s.\n", warning)

@@ -28,7 +28,7 @@ func TestSuggestionGivesItsEvidence(t *testing.T) {
 	_, got, _ := strings.Cut(suggest(t, log, 1.1, 1), "version: 1\n")
 	equal(t, "rules", got, `
 flow:
-  # peak 20 a second of 20 requests, at 2026-03-02 12:00:01
+  # peak 20 a second (20 requests in all), at 2026-03-02 12:00:01
   - {resource: "GET /orders/{id}", limit: 22, shadow: true}
 
 concurrency:
