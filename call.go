@@ -19,7 +19,7 @@ type call struct {
 	ctx     context.Context
 	scope   *scope
 	name    string
-	kind    Kind
+	kind    ResourceKind
 	request Request
 	args    []Option
 	callState

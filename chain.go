@@ -98,7 +98,7 @@ func exitsOf(layout []link, include func(link) bool) []func(*call) {
 // starts with every built-in slot, and means nothing once that function returns.
 type Chain struct {
 	resource string
-	kind     Kind
+	kind     ResourceKind
 	links    []link
 	users    int
 	changed  bool
@@ -108,7 +108,7 @@ type Chain struct {
 func (ch *Chain) Resource() string { return ch.resource }
 
 // Kind returns the kind of the resource.
-func (ch *Chain) Kind() Kind { return ch.kind }
+func (ch *Chain) Kind() ResourceKind { return ch.kind }
 
 // AddFirst puts a slot before all others.
 func (ch *Chain) AddFirst(name string, s Slot) { ch.splice(0, 0, ch.userLink(name, s)) }
@@ -177,7 +177,7 @@ func (ch *Chain) splice(from, to int, with ...link) {
 }
 
 // shapeChain runs the user's function for a resource.
-func (g *Guard) shapeChain(resource string, kind Kind) *Chain {
+func (g *Guard) shapeChain(resource string, kind ResourceKind) *Chain {
 	ch := &Chain{resource: resource, kind: kind, links: g.layout}
 	if g.config.Chain != nil {
 		g.config.Chain(ch)

@@ -45,7 +45,7 @@ type ClusterVerdict struct {
 	Wait time.Duration
 	// Ticket is whatever the Cluster needs to take an allowed call back.
 	Ticket int64
-	// Unavailable says that the store gave no answer, so the rule's [Fallback]
+	// Unavailable says that the store gave no answer, so the rule's [ClusterFallback]
 	// decides. Share is then this process's part of a global limit, from 0 to 1.
 	Unavailable bool
 	Share       float64

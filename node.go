@@ -58,7 +58,7 @@ type resource struct {
 	// shared marks the overflow resource, which stands for many names.
 	shared  bool
 	name    string
-	kind    Kind
+	kind    ResourceKind
 	paths   index.Table[string, *pathNode]   // by entrance
 	origins index.Table[string, *originNode] // by origin
 	ledger  stats.Ledger

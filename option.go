@@ -33,7 +33,7 @@ const (
 func Inbound() Option { return Option{kind: optionInbound} }
 
 // OfKind says what the resource is. Only its first call sets that.
-func OfKind(k Kind) Option { return Option{kind: optionOfKind, text: string(k)} }
+func OfKind(k ResourceKind) Option { return Option{kind: optionOfKind, text: string(k)} }
 
 // Count makes the call a batch that counts n times against rate limits. As in
 // Sentinel, it needs n free places under a concurrency rule, and then takes one.
@@ -76,7 +76,7 @@ func (c *call) apply(options []Option) error {
 		case optionBorrow:
 			c.mayBorrow = true
 		case optionOfKind:
-			c.kind = Kind(o.text)
+			c.kind = ResourceKind(o.text)
 		case optionCount:
 			if o.number < 0 || o.number > maxCount {
 				return fmt.Errorf("picket: Count(%d) is not from 0 to 2^40", o.number)

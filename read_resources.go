@@ -92,7 +92,7 @@ func (s *ResourceSnapshot) readDetails(now int64, r *resource) {
 		}
 	}
 	for _, c := range counts {
-		s.Latencies = append(s.Latencies, Bucket{UpTo: latency.UpTo(c.Bucket), Count: c.Total})
+		s.Latencies = append(s.Latencies, LatencyBucket{UpTo: latency.UpTo(c.Bucket), Count: c.Total})
 	}
 	recent := func(yield func(uint8, uint64) bool) {
 		for _, c := range counts {
@@ -208,10 +208,10 @@ func withForced(statuses []BreakerStatus, forced BreakerState) []BreakerStatus {
 // HotKeys returns the n most tried values of each hot-key and gateway rule on each
 // resource, by resource, rule and falling count. It looks at every key, so call it
 // every few seconds at most.
-func (g *Guard) HotKeys(n int) []HotKey {
+func (g *Guard) HotKeys(n int) []HotKeyStatus {
 	type ranking struct {
 		resource, rule string
-		top            []HotKey
+		top            []HotKeyStatus
 	}
 	now := g.clock.now()
 	rankings := map[*hotkey.Table]map[hotkey.Owner]*ranking{g.hotKeys: {}, g.shadowKeys: {}}
@@ -226,18 +226,18 @@ func (g *Guard) HotKeys(n int) []HotKey {
 			}
 		}
 	}
-	order := func(a, b HotKey) int {
+	order := func(a, b HotKeyStatus) int {
 		return cmp.Or(strings.Compare(a.Resource, b.Resource), strings.Compare(a.Rule, b.Rule),
 			cmp.Compare(b.Tried, a.Tried), strings.Compare(a.Value, b.Value))
 	}
-	var keys []HotKey
+	var keys []HotKeyStatus
 	for table, byOwner := range rankings {
 		table.Each(now, func(owner hotkey.Owner, value hotkey.Value, tried, blocked int64) {
 			r := byOwner[owner]
 			if r == nil || n <= 0 || len(r.top) == n && tried < r.top[n-1].Tried {
 				return
 			}
-			key := HotKey{Resource: r.resource, Rule: r.rule, Value: value.Text(), Tried: tried, Blocked: blocked}
+			key := HotKeyStatus{Resource: r.resource, Rule: r.rule, Value: value.Text(), Tried: tried, Blocked: blocked}
 			i, _ := slices.BinarySearchFunc(r.top, key, order)
 			r.top = slices.Insert(r.top, i, key)
 			r.top = r.top[:min(len(r.top), n)]

@@ -144,7 +144,7 @@ func (f *fault) pacing(pace bool, maxWait *time.Duration) {
 
 func (f *fault) cluster(c *ClusterLimit, per time.Duration) {
 	f.when(per != 0 && (per < time.Second || per > day), "per", "must be from 1s to 24h in a cluster rule")
-	if !slices.Contains([]Fallback{"", FallbackShare, FallbackOpen, FallbackClosed}, c.Fallback) {
+	if !slices.Contains([]ClusterFallback{"", FallbackShare, FallbackOpen, FallbackClosed}, c.Fallback) {
 		f.report("cluster.fallback", "must be share, open or closed, not %q", c.Fallback)
 	}
 }

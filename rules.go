@@ -150,17 +150,17 @@ type ClusterLimit struct {
 	PerInstance bool `json:"perInstance,omitempty"`
 	// Fallback says what to do while the store is lost. Empty means
 	// FallbackShare.
-	Fallback Fallback `json:"fallback,omitempty"`
+	Fallback ClusterFallback `json:"fallback,omitempty"`
 }
 
-// A Fallback says what a cluster-wide rule does while its store is lost.
-type Fallback string
+// A ClusterFallback says what a cluster-wide rule does while its store is lost.
+type ClusterFallback string
 
 // The fallbacks.
 const (
-	FallbackShare  Fallback = "share"  // enforce this process's share of the limit
-	FallbackOpen   Fallback = "open"   // pass every call
-	FallbackClosed Fallback = "closed" // refuse every call
+	FallbackShare  ClusterFallback = "share"  // enforce this process's share of the limit
+	FallbackOpen   ClusterFallback = "open"   // pass every call
+	FallbackClosed ClusterFallback = "closed" // refuse every call
 )
 
 // A BreakerRule stops the calls of a resource for a while once too many fail or

@@ -15,16 +15,16 @@ const (
 	Overflow = "(overflow)"
 )
 
-// A Kind says what a resource is. It changes no verdict.
-type Kind string
+// A ResourceKind says what a resource is. It changes no verdict.
+type ResourceKind string
 
 // The kinds of resource.
 const (
-	KindCommon  Kind = "common"
-	KindWeb     Kind = "web"
-	KindRPC     Kind = "rpc"
-	KindGateway Kind = "gateway"
-	KindSQL     Kind = "sql"
+	KindCommon  ResourceKind = "common"
+	KindWeb     ResourceKind = "web"
+	KindRPC     ResourceKind = "rpc"
+	KindGateway ResourceKind = "gateway"
+	KindSQL     ResourceKind = "sql"
 )
 
 // Counts is what happened at a node over some time. A call adds its batch count.
@@ -88,8 +88,8 @@ type TreeNode struct {
 
 // A ResourceSnapshot is a reading of one resource.
 type ResourceSnapshot struct {
-	Name string `json:"name"`
-	Kind Kind   `json:"kind"`
+	Name string       `json:"name"`
+	Kind ResourceKind `json:"kind"`
 	// Inbound says whether any call of the resource was inbound.
 	Inbound bool  `json:"inbound"`
 	Stats   Stats `json:"stats"`
@@ -119,11 +119,11 @@ type OriginSnapshot struct {
 // A Histogram counts completed calls by latency. It lists the buckets that are
 // not empty, in rising order. All histograms have the same bounds, which include
 // 1, 2, 2.5 and 5 times each power of ten from 100ns to 100s.
-type Histogram []Bucket
+type Histogram []LatencyBucket
 
-// A Bucket counts the calls that took longer than the bound before UpTo, and no
+// A LatencyBucket counts the calls that took longer than the bound before UpTo, and no
 // longer than UpTo.
-type Bucket struct {
+type LatencyBucket struct {
 	UpTo  time.Duration `json:"upTo"`
 	Count uint64        `json:"count"`
 }
@@ -208,8 +208,8 @@ type SourceStatus struct {
 	Error string `json:"error,omitempty"`
 }
 
-// A HotKey is one of the values that a hot-key or gateway rule sees most.
-type HotKey struct {
+// A HotKeyStatus is one of the values that a hot-key or gateway rule sees most.
+type HotKeyStatus struct {
 	Resource string `json:"resource"`
 	Rule     string `json:"rule"`
 	Value    string `json:"value"`

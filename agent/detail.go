@@ -29,7 +29,7 @@ type detailer struct {
 	at      time.Time
 	refused map[blocker]int64
 
-	hotKeys   map[string][]picket.HotKey
+	hotKeys   map[string][]picket.HotKeyStatus
 	hotKeysAt time.Time
 
 	// ids has the rules of each source as its own document names them.
@@ -174,7 +174,7 @@ func (d *detailer) readHotKeys(now time.Time) {
 	if d.hideHotKeys || now.Sub(d.hotKeysAt).Round(time.Second) < hotKeysEvery {
 		return
 	}
-	d.hotKeys, d.hotKeysAt = map[string][]picket.HotKey{}, now
+	d.hotKeys, d.hotKeysAt = map[string][]picket.HotKeyStatus{}, now
 	for _, k := range d.guard.HotKeys(hotKeysPerRule) {
 		resource := k.Resource
 		k.Resource = ""

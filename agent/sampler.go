@@ -137,7 +137,7 @@ func (t *tracked) newLatencies(now picket.Histogram, sum *wire.Sum) (some bool) 
 	before := t.latencies
 	t.latencies = now
 	// Counts fall only if the resource was evicted and has come back.
-	if slices.ContainsFunc(before, func(b picket.Bucket) bool { return sum.Latencies[latency.Index(b.UpTo)] < b.Count }) {
+	if slices.ContainsFunc(before, func(b picket.LatencyBucket) bool { return sum.Latencies[latency.Index(b.UpTo)] < b.Count }) {
 		return len(now) > 0
 	}
 	for _, b := range before {

@@ -8,7 +8,7 @@
 // no period sees more than 105% of it pass. A limit too small for leases is
 // exact.
 //
-// While Redis is lost no call waits for it, and each rule's [picket.Fallback]
+// While Redis is lost no call waits for it, and each rule's [picket.ClusterFallback]
 // decides. The process rejoins by itself.
 //
 // Package [github.com/picket/picket/cluster/tokenclient] joins a Sentinel

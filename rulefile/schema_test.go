@@ -101,7 +101,7 @@ func mapType(t reflect.Type) *jsonschema.Schema {
 	switch t {
 	case reflect.TypeFor[time.Duration]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+ ?(ns|us|µs|ms|s|m|h|d) ?)+$`}
-	case reflect.TypeFor[picket.Fallback]():
+	case reflect.TypeFor[picket.ClusterFallback]():
 		return &jsonschema.Schema{Enum: []any{picket.FallbackShare, picket.FallbackOpen, picket.FallbackClosed}}
 	case reflect.TypeFor[picket.RequestPart]():
 		return &jsonschema.Schema{Enum: []any{picket.ByClientIP, picket.ByHost, picket.ByHeader, picket.ByQuery, picket.ByCookie}}

@@ -120,11 +120,11 @@ func oneLine(name string) string {
 }
 
 // classifications has the kinds in the order of Sentinel's numbers.
-var classifications = [...]picket.Kind{picket.KindCommon, picket.KindWeb, picket.KindRPC, picket.KindGateway, picket.KindSQL}
+var classifications = [...]picket.ResourceKind{picket.KindCommon, picket.KindWeb, picket.KindRPC, picket.KindGateway, picket.KindSQL}
 
 type metricLine struct {
 	resource string
-	kind     picket.Kind
+	kind     picket.ResourceKind
 	picket.Sample
 }
 
@@ -167,7 +167,7 @@ func (p *Port) metric(params params) (any, error) {
 		return "", err
 	}
 	var lines []metricLine
-	add := func(name string, kind picket.Kind, n picket.Node) {
+	add := func(name string, kind picket.ResourceKind, n picket.Node) {
 		if q.resource != "" && q.resource != name {
 			return
 		}

@@ -65,7 +65,7 @@ func detail(resources int) *wire.Detail {
 			r.Blocking = []wire.Blocking{{Rule: ruleID(i), Kind: string(picket.RuleFlow), Rate: 10}}
 			r.Breakers = []picket.BreakerStatus{{Rule: "breaker", State: picket.BreakerClosed}}
 			for k := range 10 {
-				r.HotKeys = append(r.HotKeys, picket.HotKey{Rule: "per-user", Value: fmt.Sprint("user-", k), Tried: 900, Blocked: 30})
+				r.HotKeys = append(r.HotKeys, picket.HotKeyStatus{Rule: "per-user", Value: fmt.Sprint("user-", k), Tried: 900, Blocked: 30})
 			}
 		}
 		d.Resources = append(d.Resources, r)

@@ -131,7 +131,7 @@ func (v *view) state(s picket.BreakerState) string {
 
 // hottestKey describes the user whom hot-key rules have refused most, if any.
 func (v *view) hottestKey() string {
-	var top picket.HotKey
+	var top picket.HotKeyStatus
 	for _, key := range v.guard.HotKeys(1) {
 		if key.Blocked > top.Blocked {
 			top = key

@@ -133,7 +133,7 @@ func (g *Gate) Admit(c *Call, r *http.Request, t Target) error {
 
 // Enter is Admit for a caller that has chosen the context and the resources
 // itself, and has no use for [Call.Request]. Of t it reads Key and ClientIP.
-func (g *Gate) Enter(ctx context.Context, c *Call, r *http.Request, resources []string, kind picket.Kind, t Target) (err error) {
+func (g *Gate) Enter(ctx context.Context, c *Call, r *http.Request, resources []string, kind picket.ResourceKind, t Target) (err error) {
 	c.ctx.gate, c.parts = g, parts{request: r, proxies: g.config.Proxies, clientIP: t.ClientIP}
 	var key picket.Option
 	if t.Key != "" {

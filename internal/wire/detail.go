@@ -25,15 +25,15 @@ type Detail struct {
 
 // A Resource is the state of one resource.
 type Resource struct {
-	Name    string      `json:"name"`
-	Kind    picket.Kind `json:"kind,omitempty"`
-	Inbound bool        `json:"inbound,omitempty"`
+	Name    string              `json:"name"`
+	Kind    picket.ResourceKind `json:"kind,omitempty"`
+	Inbound bool                `json:"inbound,omitempty"`
 	// Chain is an index of Detail.Chains, and Rules are indexes of Detail.Rules.
 	Chain    int                     `json:"chain,omitempty"`
 	Rules    []int                   `json:"rules,omitempty"`
 	Blocking []Blocking              `json:"blocking,omitempty"`
 	Callers  []Node                  `json:"callers,omitempty"`
-	HotKeys  []picket.HotKey         `json:"hotKeys,omitempty"`
+	HotKeys  []picket.HotKeyStatus   `json:"hotKeys,omitempty"`
 	Breakers []picket.BreakerStatus  `json:"breakers,omitempty"`
 	Adaptive []picket.AdaptiveStatus `json:"adaptive,omitempty"`
 }

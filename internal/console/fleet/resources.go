@@ -29,12 +29,12 @@ type State struct {
 
 // A Resource is a resource as a list shows it.
 type Resource struct {
-	Name      string      `json:"name"`
-	Kind      picket.Kind `json:"kind"`
-	Inbound   bool        `json:"inbound"`
-	Instances int         `json:"instances"`
-	Traffic   Traffic     `json:"traffic"`
-	RuleCount int         `json:"ruleCount"`
+	Name      string              `json:"name"`
+	Kind      picket.ResourceKind `json:"kind"`
+	Inbound   bool                `json:"inbound"`
+	Instances int                 `json:"instances"`
+	Traffic   Traffic             `json:"traffic"`
+	RuleCount int                 `json:"ruleCount"`
 	State
 }
 
