@@ -2,11 +2,13 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -48,10 +50,13 @@ func ParseUpstream(text string) (*url.URL, error) {
 		return nil, fmt.Errorf("not a URL: %w", errors.Unwrap(err))
 	case u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "h2c":
 		return nil, fmt.Errorf("the scheme must be http, https or h2c, not %q", u.Scheme)
-	case u.Hostname() == "":
+	case strings.Trim(u.Hostname(), "0123456789") == "": // also a port by itself
 		return nil, errors.New("needs a host, as in http://127.0.0.1:3000")
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return nil, errors.New("must have no user, query or fragment")
+	}
+	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err != nil || port == 0 {
+		return nil, fmt.Errorf("port %s is not from 1 to 65535", u.Port())
 	}
 	return u, nil
 }

@@ -99,6 +99,7 @@ func TestParsePatternRefusesWhatCannotMatch(t *testing.T) {
 	for _, text := range []string{
 		"", "checkout", "select a / b", "/a/{rest...}/b", "/{$}/a", "/a/**/b", "/img/*.png", "/a/{id", "/search?q=1",
 		"http://shop.example/a", "GET https://shop.example/a", "GET: /a", "GET,POST /a", "GET|POST:/a", "* /a", "any /a", "/a/<path:p>/b", "/a/:id?",
+		"/a/, /b/", "*.shop.example/", "**/a",
 	} {
 		if _, err := ParsePattern(text); err == nil {
 			t.Errorf("ParsePattern(%q) succeeded", text)

@@ -27,6 +27,9 @@ func ParsePattern(text string) (Pattern, error) {
 	if p.method == "ANY" || p.method == "ALL" || strings.ContainsAny(p.method, ",|:*[ \t") {
 		return Pattern{}, errors.New(`a pattern has one method, as in "GET /orders" or "GET:/orders", or none for all`)
 	}
+	if strings.ContainsAny(host, "*{,") || strings.Contains(path, " /") {
+		return Pattern{}, errors.New("a pattern has one path, and at most one host, which has no wildcard")
+	}
 	segments := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 	for i, segment := range segments {
 		wildcard := strings.HasPrefix(segment, "{") && strings.HasSuffix(segment, "}") ||
