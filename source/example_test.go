@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
 
 	"github.com/picket/picket"
 	"github.com/picket/picket/source"
@@ -17,7 +18,7 @@ func Example() {
 	defer g.Close()
 
 	// From here on, edits to the file are in force within half a second.
-	w, err := source.Watch(context.Background(), g, source.File("testdata/rules.yaml"), source.Options{})
+	w, err := source.Watch(context.Background(), g, source.File("testdata/rules.yaml"), source.Options{Logger: slog.Default()})
 	if err != nil {
 		log.Fatal(err)
 	}

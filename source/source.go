@@ -65,7 +65,8 @@ type Options struct {
 	// copy has any. They come into force as soon as the store gives them.
 	Optional bool
 
-	// Logger is told of loads, warnings and failures. Nil means [slog.Default].
+	// Logger is told of loads, warnings and failures. Nil logs nothing, and
+	// [picket.Guard.Sources] still shows the last error.
 	Logger *slog.Logger
 }
 

@@ -56,7 +56,7 @@ func Watch(ctx context.Context, target Target, store Store, options Options) (*W
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	w := &Watcher{
 		stop: stop, target: target, options: options,
-		log: cmp.Or(options.Logger, slog.Default()).With("source", options.Name),
+		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)).With("source", options.Name),
 	}
 	readings := make(chan reading)
 	w.running.Go(func() { follow(life, store, readings) })

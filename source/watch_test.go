@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -242,4 +243,22 @@ func TestKindParserAndWarnings(t *testing.T) {
 			return picket.Rules{Flow: []picket.FlowRule{{Resource: "a", Limit: float64(len(document))}}}, nil, nil
 		},
 	}).Loads(4)
+}
+
+func TestWithoutALoggerNothingIsLogged(t *testing.T) {
+	var logged bytes.Buffer
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged) // where slog.Default writes
+	g, err := picket.New(picket.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer g.Close()
+	w, err := source.Watch(t.Context(), g, scripted("[]"), source.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if w.Close(); logged.Len() > 0 {
+		t.Errorf("logged %q", logged.String())
+	}
 }

@@ -34,7 +34,7 @@ type Options struct {
 	CopyDir string
 	// Stdin is what "-" reads. Nil means [os.Stdin].
 	Stdin io.Reader
-	// Logger is told of loads and failures. Nil means [slog.Default].
+	// Logger is told of loads and failures. Nil logs nothing.
 	Logger *slog.Logger
 }
 

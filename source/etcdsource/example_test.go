@@ -3,6 +3,7 @@ package etcdsource_test
 import (
 	"context"
 	"log"
+	"log/slog"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -25,7 +26,7 @@ func Example() {
 	defer client.Close()
 
 	store := etcdsource.New(etcdsource.Config{Client: client, Key: "/shop/rules"})
-	w, err := source.Watch(context.Background(), g, store, source.Options{Copy: "/var/lib/shop/rules"})
+	w, err := source.Watch(context.Background(), g, store, source.Options{Copy: "/var/lib/shop/rules", Logger: slog.Default()})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -3,6 +3,7 @@ package nacossource_test
 import (
 	"context"
 	"log"
+	"log/slog"
 
 	"github.com/picket/picket"
 	"github.com/picket/picket/source"
@@ -21,7 +22,7 @@ func Example() {
 		store := nacossource.New(nacossource.Config{
 			Servers: []string{"http://localhost:8848/nacos"}, Group: "SENTINEL_GROUP", DataID: dataID,
 		})
-		w, err := source.Watch(context.Background(), g, store, source.Options{})
+		w, err := source.Watch(context.Background(), g, store, source.Options{Logger: slog.Default()})
 		if err != nil {
 			log.Fatal(err)
 		}

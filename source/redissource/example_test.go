@@ -3,6 +3,7 @@ package redissource_test
 import (
 	"context"
 	"log"
+	"log/slog"
 
 	"github.com/redis/go-redis/v9"
 
@@ -22,7 +23,7 @@ func Example() {
 	defer client.Close()
 
 	store := redissource.New(redissource.Config{Client: client, Key: "shop-rules", Channel: "shop-rules-changed"})
-	w, err := source.Watch(context.Background(), g, store, source.Options{})
+	w, err := source.Watch(context.Background(), g, store, source.Options{Logger: slog.Default()})
 	if err != nil {
 		log.Fatal(err)
 	}
