@@ -173,3 +173,24 @@ func TestProbeThatIsGivenUpLearnsNoRateFromAnInstant(t *testing.T) {
 		t.Errorf("usual rate = %v, want it to stay 100", c.watch.rate)
 	}
 }
+
+func TestShadowForgetsAnOverloadInQuietTimes(t *testing.T) {
+	shadow := NewShadow(Config{})
+	shadow.control.capacity, shadow.control.jobTime = 100, 0.02
+	shadow.control.keepUntil = keepLimit
+	shadow.control.cruiseAt(2)
+	burst := func(now time.Duration) (marked int) {
+		for range 100 {
+			if !shadow.Enter(now, 1) {
+				marked++
+			}
+		}
+		return marked
+	}
+	if marked := burst(time.Second); marked < 50 {
+		t.Errorf("marked %d calls of a burst in an overload", marked)
+	}
+	if marked := burst(time.Minute); marked > 0 || shadow.Status().Limit != 0 {
+		t.Errorf("a minute later: marked %d calls, %+v", marked, shadow.Status())
+	}
+}

@@ -40,6 +40,9 @@ func (s *Shadow) Enter(now time.Duration, priority int) bool {
 
 func (s *Shadow) hasRoom(now time.Duration, priority int) bool {
 	c := &s.control
+	if c.phase != watching && now > c.keepUntil {
+		s.lift() // calls have been too few to fill the window that would have done so
+	}
 	if c.phase == watching || s.inFlight <= c.floor {
 		return s.served < c.ceiling
 	}
@@ -49,6 +52,7 @@ func (s *Shadow) hasRoom(now time.Duration, priority int) bool {
 	s.credit = min(s.credit+rate*max(now-s.filled, 0).Seconds(), Priorities*share)
 	s.filled = max(s.filled, now)
 	if s.credit < 1+share*float64(Priorities-1-priority) {
+		c.keepUntil = now + keepLimit
 		return false
 	}
 	s.credit--
@@ -72,13 +76,19 @@ func (s *Shadow) Exit(now, latency time.Duration, served, lost bool) {
 		c.capacity = max(c.capacity, c.watch.now.rate, c.watch.last.rate)
 		c.jobTime, c.spread = c.watch.cost, c.watch.spread
 		c.cruiseAt(c.knee())
+		c.keepUntil = now + keepLimit
 	case congested, healthy:
 		if found == congested {
 			c.watch.anchor(w, now)
 		}
-		c.phase, c.limit, c.capacity = watching, c.ceiling, 0
+		s.lift()
 	}
 	*w = window{start: now}
+}
+
+func (s *Shadow) lift() {
+	s.control.lift()
+	s.control.capacity = 0
 }
 
 // Cancel ends a call that never ran.
