@@ -284,3 +284,13 @@ func TestLongMaxWaitLeavesTimeToRun(t *testing.T) {
 		}
 	}
 }
+
+func TestRuleAddedBehindCallsThatNeverGiveUp(t *testing.T) {
+	over := stage{workers: 8, job: 40 * ms}.at(3)
+	s := guarded(1, logNormal("", 0.5), stubborn, 400*ms)
+	for range 800 { // four seconds of work, and three times that by the first answer
+		s.backlog = append(s.backlog, &call{ended: true})
+	}
+	s.run(over.lasting(700))
+	s.settle(t, "32 seconds after", over)
+}

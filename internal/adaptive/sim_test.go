@@ -48,6 +48,8 @@ const (
 	pool server = iota
 	// deaf is a pool that never hears of deadlines: a call returns at its own, but is still worked on.
 	deaf
+	// stubborn is a pool whose calls wait for their answer, however late it is.
+	stubborn
 	// sharing divides the workers equally among all calls, and runs each to its end.
 	sharing
 )
@@ -207,7 +209,7 @@ func (s *simulation) start(c *call, ticket Ticket) {
 		heap.Push(&s.shared, &event{time.Duration(s.served) + s.jobTime(), func() { s.end(c) }})
 		return
 	}
-	if s.deadline > 0 {
+	if s.deadline > 0 && s.server != stubborn {
 		s.after(c.arrived+s.deadline-s.now, func() { s.end(c) })
 	}
 	if s.impatient > 0 && s.random.Float64() < s.impatient {

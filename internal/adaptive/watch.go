@@ -61,6 +61,10 @@ func (a *watch) enough(w *window, now time.Duration) bool {
 	if w.ended < watchSamples {
 		return false
 	}
+	// Nor can one that is already so long that its answers come too late.
+	if w.lostShare() > 0.8 && arrived > 1.5*float64(w.ended)+watchSamples {
+		return true
+	}
 	// When jobs get slower the quick ones end first, and their latency is no yardstick.
 	if a.slowRun > 0 && a.now.rate < 0.9*a.rate && w.ended < w.standing {
 		return false
