@@ -202,3 +202,17 @@ func TestSkewAndChurn(t *testing.T) {
 		s.admin.get("/apps/shop/events?instance=gone-7").has("events.*.to", `["dead"]`)
 	})
 }
+
+func TestAnInstanceWithoutAnAdaptiveLimitIsNotOneWithALimitOfZero(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		report := func(instance string, limit int) answer {
+			s.admin.do("POST /agent/v1/apps/shop/reports", fmt.Sprintf(`{"instance":%q,"now":%q,"detail":{"chains":[[]],
+				"resources":[{"name":"db","adaptive":[{"rule":"r","shadow":true,"limit":%d,"inFlight":9,"queued":1}]}]}}`,
+				instance, time.Now().Format(time.RFC3339), limit)).want(200)
+			return s.admin.get("/apps/shop/resource?resource=db")
+		}
+		report("calm", 0).has("adaptive", `[{"rule":"r","shadow":true,"limit":null,"limited":0,"instances":1,"inFlight":9,"queued":1}]`)
+		report("busy", 10)
+		report("busier", 12).has("adaptive", `[{"rule":"r","shadow":true,"limit":22,"limited":2,"instances":3,"inFlight":27,"queued":3}]`)
+	})
+}

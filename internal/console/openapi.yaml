@@ -880,10 +880,13 @@ components:
               description: Adaptive limits, added up over the instances.
               items:
                 type: object
-                required: [rule, limit, inFlight, queued]
+                required: [rule, shadow, limit, limited, instances, inFlight, queued]
                 properties:
                   rule: {type: string}
-                  limit: {type: integer}
+                  shadow: {type: boolean}
+                  limit: {type: [integer, "null"], description: Over the instances that have a limit now. Null if none has.}
+                  limited: {type: integer, description: The instances that have a limit now. One that has seen no overload of late has none.}
+                  instances: {type: integer}
                   inFlight: {type: integer}
                   queued: {type: integer}
             rules:

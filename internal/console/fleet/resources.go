@@ -71,10 +71,27 @@ type HotKey struct {
 
 // An Adaptive is an adaptive limit, added up over the instances.
 type Adaptive struct {
-	Rule     string `json:"rule"`
-	Limit    int    `json:"limit"`
-	InFlight int    `json:"inFlight"`
-	Queued   int    `json:"queued"`
+	Rule   string `json:"rule"`
+	Shadow bool   `json:"shadow"`
+	// Limit covers only the Limited instances, and is nil without any. The others
+	// have seen no overload of late, and so have no limit.
+	Limit     *int `json:"limit"`
+	Limited   int  `json:"limited"`
+	Instances int  `json:"instances"`
+	InFlight  int  `json:"inFlight"`
+	Queued    int  `json:"queued"`
+}
+
+func (a *Adaptive) add(w picket.AdaptiveStatus) {
+	a.Rule, a.Shadow = w.Rule, w.Shadow
+	a.Instances++
+	a.InFlight += w.InFlight
+	a.Queued += w.Queued
+	if w.Limit > 0 {
+		a.Limit = cmp.Or(a.Limit, new(int))
+		*a.Limit += w.Limit
+		a.Limited++
+	}
 }
 
 // A Breaker is one breaker, with the number of instances in each state.
@@ -216,8 +233,7 @@ func (v *View) Resource(name string, forced Forced, kept Kept) ResourceDetail {
 			*k = HotKey{w.Rule, w.Value, k.Tried + w.Tried, k.Blocked + w.Blocked}
 		}
 		for _, w := range r.Adaptive {
-			a := adaptive.at(w.Rule)
-			*a = Adaptive{w.Rule, a.Limit + w.Limit, a.InFlight + w.InFlight, a.Queued + w.Queued}
+			adaptive.at(w.Rule).add(w)
 		}
 		for _, i := range r.Rules {
 			covering[keyOf(in.detail.Rules[i])] = true

@@ -6,7 +6,7 @@ import { route } from "../core/route.js";
 import { addRuleButton } from "../rules/actions.js";
 import { blockers, ruleTable } from "../rules/list.js";
 import { icon } from "../ui/icon.js";
-import { card, empty, loaded, name, notice, pageHead } from "../ui/parts.js";
+import { badge, card, empty, loaded, name, notice, pageHead } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { breakerBadge, charts, figure, rangePicker, reading, tiles, trafficColumns } from "../ui/traffic.js";
 import { breakerList, forceButtons } from "./breakers.js";
@@ -70,12 +70,18 @@ function adaptive({ adaptive }) {
     rows: adaptive,
     key: (limit) => limit.rule,
     columns: [
-      { label: t("rule"), class: "lead", cell: (limit) => name(limit.rule) },
-      count("limit", t("field.limit")),
+      { label: t("rule"), class: "lead", cell: (limit) => [name(limit.rule), " ", limit.shadow && badge(t("rule.shadow"))] },
+      { label: t("field.limit"), numeric: true, cell: adaptiveLimit },
       count("inFlight", t("traffic.concurrency")),
       count("queued", t("resource.queued")),
     ],
   });
+}
+
+// An instance has a limit only while it has lately been overloaded.
+function adaptiveLimit({ limit, limited, instances }) {
+  if (limit === null) return [t("resource.noLimit"), h("div.sub", t("resource.noOverload"))];
+  return [figure(limit), limited < instances && h("div.sub", t("resource.limitedOn", { limited, instances }))];
 }
 
 // The slot in which each kind of rule is checked.
