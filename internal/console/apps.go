@@ -130,6 +130,7 @@ func (c *Console) releaseBreaker(r *request) (any, error) {
 }
 
 func (c *Console) force(r *request, state picket.BreakerState, message string) error {
+	r.only("resource") // a breaker cannot be forced on one instance
 	f := store.Forced{Resource: r.requiredText("resource"), State: state, Author: r.who.Name, Time: time.Now()}
 	if r.bad != nil {
 		return r.bad

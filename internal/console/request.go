@@ -2,12 +2,14 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,10 +25,11 @@ const (
 
 type request struct {
 	*http.Request
-	w   http.ResponseWriter
-	ctx context.Context
-	app string
-	who principal
+	w     http.ResponseWriter
+	ctx   context.Context
+	app   string
+	who   principal
+	query url.Values
 	// bad is the first fault found in a parameter. Handlers read all of theirs,
 	// and then check it once.
 	bad error
@@ -38,7 +41,25 @@ func (r *request) refuse(format string, args ...any) {
 	}
 }
 
-func (r *request) text(name string) string { return r.URL.Query().Get(name) }
+// readQuery refuses what [url.URL.Query] would drop without a word.
+func (r *request) readQuery() (err error) {
+	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+		return errBadRequest.say("The query is not escaped as in a URL: %v.", err)
+	}
+	return nil
+}
+
+// only refuses other parameters than the named ones. A misspelt mode would
+// otherwise replace all rules.
+func (r *request) only(names ...string) {
+	for name := range r.query {
+		if !slices.Contains(names, name) {
+			r.refuse("There is no parameter %q. This route takes %s.", name, strings.Join(names, ", "))
+		}
+	}
+}
+
+func (r *request) text(name string) string { return r.query.Get(name) }
 
 // requiredText and boundedText read texts that may be stored.
 func (r *request) requiredText(name string) string {
@@ -72,7 +93,7 @@ func (r *request) choice(name string, words ...string) string {
 
 // number reads a whole number from the path or the query.
 func (r *request) number(name string, fallback, least, most int64) int64 {
-	text := r.PathValue(name) + r.text(name)
+	text := cmp.Or(r.PathValue(name), r.text(name))
 	if text == "" {
 		return fallback
 	}

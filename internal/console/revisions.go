@@ -128,6 +128,7 @@ func (c *Console) getRevision(r *request) (any, error) {
 }
 
 func (c *Console) rollBack(r *request) (any, error) {
+	r.only("comment")
 	rev := store.Revision{RollbackOf: r.number("revision", 0, 1, math.MaxInt64), Comment: r.boundedText("comment", maxComment)}
 	if r.bad != nil {
 		return nil, r.bad

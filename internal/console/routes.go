@@ -127,6 +127,9 @@ func (c *Console) serve(route route) http.HandlerFunc {
 				err = errBadRequest.say("An application's name %v.", err)
 			}
 		}
+		if err == nil {
+			err = r.readQuery()
+		}
 		var body any
 		if err == nil {
 			body, err = route.handle(r)

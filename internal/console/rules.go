@@ -186,6 +186,7 @@ type edit func(current *ruleSet) (*ruleSet, error)
 
 // readEdit reads the document in a request's body.
 func (c *Console) readEdit(r *request) (edit, []rulefile.Warning, error) {
+	r.only("kind", "mode", "comment")
 	kind, mode := r.kind(), r.choice("mode", modeReplace, modeKinds, modeMerge)
 	data, err := r.body(maxDocument)
 	if err := cmp.Or(r.bad, err); err != nil {

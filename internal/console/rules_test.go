@@ -197,3 +197,19 @@ func TestHistoryAndRollback(t *testing.T) {
 		ed.get("/apps/shop/series?range=5m").has("changes.*.revision", "[1,2,3]")
 	})
 }
+
+func TestAMistypedQueryChangesNothing(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		s.admin.do("PUT /apps/shop/rules", flowRule("a", 1)).want(200)
+		s.admin.do("PUT /apps/shop/rules", flowRule("a", 2)).want(200)
+		for query, says := range map[string]string{"mdoe=merge": "mdoe", "dryRun=1": "dryRun", "mode=merge;comment=x": "semicolon", "comment=50%": "escape"} {
+			s.admin.do("PUT /apps/shop/rules?"+query, flowRule("b", 1)).want(400).says(says)
+		}
+		s.admin.do("POST /apps/shop/revisions/1/rollback?revision=2", "").want(400).says("revision")
+		s.admin.do("PUT /apps/shop/breakers/forced?resource=a&instance=one", `{"state":"open"}`).want(400).says("instance")
+		s.admin.do("GET /apps/shop/series?resource=a;b", "").want(400).says("semicolon")
+		s.admin.get("/apps/shop/revisions/1?revision=2").has("revision", "1")
+		s.admin.get("/apps/shop").has("revision", "2")
+		s.admin.get("/apps/shop/breakers").has("forced", "[]")
+	})
+}
