@@ -39,9 +39,9 @@ type Config struct {
 	// and the process id, so a second Guard in one process needs a name.
 	Instance string
 
-	// CacheFile keeps a copy of the console's rules and forced breakers, which
+	// Copy is a file that keeps the console's rules and forced breakers, which
 	// Start puts in force before it has reached the console. Empty keeps none.
-	CacheFile string
+	Copy string
 	// HideHotKeys keeps the values of hot keys, such as user ids, from the console.
 	HideHotKeys bool
 
@@ -88,7 +88,7 @@ func Start(g *picket.Guard, config Config) (*Agent, error) {
 	first := g.Snapshot()
 	a.outbox = newOutbox(config.Instance, first.Time)
 	a.unsubscribe = g.Subscribe(a.outbox.addEvent, picket.EventBreaker, picket.EventRules)
-	a.loadCache()
+	a.loadCopy()
 	sampler := newSampler(g, first, config.HideHotKeys)
 	a.workers.Go(func() { a.sample(ctx, sampler) })
 	a.workers.Go(func() { a.report(ctx) })

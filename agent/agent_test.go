@@ -189,9 +189,9 @@ func TestRulesOfALaterVersionAreRefusedWhole(t *testing.T) {
 	})
 }
 
-func TestTheCacheFileOutlastsTheConsole(t *testing.T) {
+func TestTheCopyOutlastsTheConsole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		config := Config{CacheFile: filepath.Join(t.TempDir(), "rules.json")}
+		config := Config{Copy: filepath.Join(t.TempDir(), "new", "rules.json")}
 		for _, orders := range []string{limitOfTwo, `{"version":"empty","forced":{"b":"open"}}`} {
 			_, a := start(t, (&recorder{t: t, orders: orders}).serve, config)
 			if err := a.Wait(t.Context()); err != nil {
@@ -205,8 +205,25 @@ func TestTheCacheFileOutlastsTheConsole(t *testing.T) {
 		if g, _ := start(t, hang, config); passes(g, "a", 5) != 5 {
 			t.Error("another application's rules are in force")
 		}
-		if files, _ := os.ReadDir(filepath.Dir(config.CacheFile)); len(files) != 1 {
+		if files, _ := os.ReadDir(filepath.Dir(config.Copy)); len(files) != 1 {
 			t.Errorf("the files are %v", files)
+		}
+	})
+}
+
+func TestABreakerReleasedDuringARefusedRevisionStaysReleased(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := Config{Copy: filepath.Join(t.TempDir(), "rules.json")}
+		for _, orders := range []string{limitOfTwo, `{"version":"w","revision":5,"rules":{"version":1,"novelty":1},"forced":{"c":"open"}}`} {
+			start(t, (&recorder{t: t, orders: orders}).serve, config)
+			time.Sleep(time.Second)
+		}
+		g, a := start(t, hang, config)
+		if forced := g.ForcedBreakers(); len(forced) != 1 || forced["c"] != picket.BreakerOpen {
+			t.Errorf("the forced breakers are %v", forced)
+		}
+		if passes(g, "a", 5) != 2 || a.outbox.revision() != 4 {
+			t.Errorf("revision %d is in force, want the last good one", a.outbox.revision())
 		}
 	})
 }

@@ -2,12 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -43,8 +37,10 @@ func (a *Agent) follow(ctx context.Context) {
 		if orders == nil {
 			continue
 		}
-		if version = orders.Version; a.apply(orders) == nil {
-			a.saveCache(orders)
+		version = orders.Version
+		err = a.apply(orders)
+		a.saveCopy() // forced breakers change even if the rules are refused
+		if err == nil {
 			synced()
 		}
 	}
@@ -81,62 +77,4 @@ func (a *Agent) apply(orders *wire.Orders) error {
 		a.log.Info("picket: the console's rules are in force", "revision", orders.Revision, "rules", rules.Len())
 	}
 	return err
-}
-
-// A cache is the content of Config.CacheFile.
-type cache struct {
-	App string `json:"app"`
-	wire.Orders
-}
-
-func (a *Agent) loadCache() {
-	if a.config.CacheFile == "" {
-		return
-	}
-	var c cache
-	data, err := os.ReadFile(a.config.CacheFile)
-	if err == nil {
-		err = json.Unmarshal(data, &c)
-	}
-	if err == nil && c.App != a.config.App {
-		err = fmt.Errorf("it is for the application %q", c.App)
-	}
-	if err == nil {
-		err = a.apply(&c.Orders)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		a.log.Warn("picket: the copy of the console's rules is not used", "file", a.config.CacheFile, "error", err)
-	}
-}
-
-func (a *Agent) saveCache(orders *wire.Orders) {
-	if a.config.CacheFile == "" {
-		return
-	}
-	c := cache{a.config.App, *orders}
-	var err error
-	if c.Revision == 0 {
-		kept, _ := a.guard.SourceRules(Source)
-		c.Revision = a.outbox.revision()
-		c.Rules, err = rulefile.MarshalJSON(kept)
-	}
-	if err == nil {
-		err = replaceFile(a.config.CacheFile, c)
-	}
-	if err != nil {
-		a.log.Warn("picket: the copy of the console's rules was not written", "error", err)
-	}
-}
-
-// replaceFile writes JSON so that a crash leaves the old file or the new one.
-func replaceFile(path string, content any) error {
-	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	if err := errors.Join(json.NewEncoder(f).Encode(content), f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }

@@ -3,8 +3,8 @@ package source
 import (
 	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
+
+	"github.com/picket/picket/internal/atomicfile"
 )
 
 var errNoCopy = errors.New("no copy")
@@ -23,7 +23,6 @@ func (w *Watcher) loadCopy() error {
 	return err
 }
 
-// saveCopy replaces the copy in one step: a crash leaves the old one or the new.
 func (w *Watcher) saveCopy(document []byte) error {
 	path := w.options.Copy
 	if path == "" {
@@ -32,17 +31,5 @@ func (w *Watcher) saveCopy(document []byte) error {
 	if held, err := readFile(path); err == nil && string(held) == string(document) {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(document)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	return atomicfile.Write(path, document)
 }

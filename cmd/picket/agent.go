@@ -43,7 +43,7 @@ func (f *agentFlags) start(ctx context.Context, g *picket.Guard, app, copyDir st
 		if err := os.MkdirAll(copyDir, 0o700); err != nil {
 			return nil, err
 		}
-		config.CacheFile = filepath.Join(copyDir, "console-"+app+".json")
+		config.Copy = filepath.Join(copyDir, "console-"+app+".json")
 	}
 	link, err := agent.Start(g, config)
 	if err != nil {

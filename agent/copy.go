@@ -1,0 +1,59 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/picket/picket"
+	"github.com/picket/picket/internal/atomicfile"
+	"github.com/picket/picket/internal/wire"
+	"github.com/picket/picket/rulefile"
+)
+
+// A storedCopy is the content of Config.Copy: what was last in force.
+type storedCopy struct {
+	App      string                         `json:"app"`
+	Revision int64                          `json:"revision"`
+	Rules    json.RawMessage                `json:"rules"`
+	Forced   map[string]picket.BreakerState `json:"forced,omitempty"`
+}
+
+func (a *Agent) loadCopy() {
+	if a.config.Copy == "" {
+		return
+	}
+	var c storedCopy
+	data, err := os.ReadFile(a.config.Copy)
+	if err == nil {
+		err = json.Unmarshal(data, &c)
+	}
+	if err == nil && c.App != a.config.App {
+		err = fmt.Errorf("it is for the application %q", c.App)
+	}
+	if err == nil {
+		err = a.apply(&wire.Orders{Revision: c.Revision, Rules: c.Rules, Forced: c.Forced})
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		a.log.Warn("picket: the copy of the console's rules is not used", "file", a.config.Copy, "error", err)
+	}
+}
+
+func (a *Agent) saveCopy() {
+	if a.config.Copy == "" {
+		return
+	}
+	inForce, _ := a.guard.SourceRules(Source)
+	data, err := rulefile.MarshalJSON(inForce)
+	if err == nil {
+		data, err = json.Marshal(storedCopy{a.config.App, a.outbox.revision(), data, a.forced})
+	}
+	if err == nil {
+		err = atomicfile.Write(a.config.Copy, data)
+	}
+	if err != nil {
+		a.log.Warn("picket: the copy of the console's rules was not written", "error", err)
+	}
+}
