@@ -16,6 +16,10 @@ const pollGap = 100 * time.Millisecond
 func (a *Agent) follow(ctx context.Context) {
 	var lost outage
 	version := ""
+	// Rules may be refused for a clash with those of another source, so they get
+	// another try once the Guard's revision has moved on from refusedAt.
+	var refused *wire.Orders
+	var refusedAt uint64
 	synced := sync.OnceFunc(func() { close(a.synced) })
 	for wait := time.Duration(0); sleep(ctx, wait); {
 		orders, err := a.remote.orders(ctx, version)
@@ -34,13 +38,17 @@ func (a *Agent) follow(ctx context.Context) {
 		if wait = pollGap; lost.end() {
 			a.log.Info("picket: the console is back")
 		}
+		if orders == nil && a.guard.Revision() != refusedAt {
+			orders = refused
+		}
 		if orders == nil {
 			continue
 		}
-		version = orders.Version
+		version, refused, refusedAt = orders.Version, orders, a.guard.Revision()
 		err = a.apply(orders)
 		a.saveCopy() // forced breakers change even if the rules are refused
 		if err == nil {
+			refused = nil
 			synced()
 		}
 	}

@@ -145,6 +145,12 @@ func TestAnInstanceSaysWhyItRefusedARevision(t *testing.T) {
 		if n := call(t.Context(), g, "a", 9, 0); n != 2 {
 			t.Errorf("%d calls passed, want the 2 of the last good revision", n)
 		}
+
+		if err := g.SetRules(picket.Rules{}); err != nil {
+			t.Fatal(err)
+		}
+		pass(wire.PollTime + time.Second)
+		s.admin.get("/apps/shop/instances").has("instances.0.revision", "2", "instances.0.refused", "null")
 	})
 }
 
