@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/picket/picket/internal/console"
+	"github.com/picket/picket/internal/console/store"
 	"github.com/picket/picket/internal/gateway"
 )
 
@@ -173,7 +174,7 @@ func (f *consoleFlags) backupCommand() *cobra.Command {
 			if err := f.check(); err != nil {
 				return err
 			}
-			return console.Backup(cmd.Context(), f.data, args[0], !skipHistory)
+			return store.Backup(cmd.Context(), f.data, args[0], !skipHistory)
 		},
 	}
 	cmd.Flags().BoolVar(&skipHistory, "skip-history", false, "leave out past traffic, which is most of the size")

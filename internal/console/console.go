@@ -193,15 +193,6 @@ func adminLink(ctx context.Context, s *store.Store, user string) (string, error)
 // linkPath puts the secret in the fragment, which reaches no log or proxy.
 func linkPath(secret string) string { return "/#link=" + secret }
 
-// Backup copies the console in a directory, which may be running, to a new one.
-func Backup(ctx context.Context, dir, to string, withHistory bool) error {
-	s, err := store.OpenExisting(ctx, dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(s.Backup(ctx, to, withHistory), s.Close())
-}
-
 // maintain moves traffic from memory to the history, and prunes.
 func (c *Console) maintain() {
 	const pruneEvery = 10

@@ -2,8 +2,8 @@
 //
 // console.db has what cannot be had again: rules, users and tokens. Each commit
 // there is synced. history.db has the traffic, so that its steady writes never
-// delay a save. Statements that only SQLite understands are in this file and in
-// the migrations.
+// delay a save. Statements that only SQLite understands are in this file, in
+// backup.go and in the migrations.
 package store
 
 import (
@@ -31,6 +31,7 @@ const (
 	consoleFile = "console.db"
 	historyFile = "history.db"
 	maxReaders  = 4
+	patience    = "busy_timeout(10000)"
 )
 
 // The errors that callers tell apart.
@@ -82,33 +83,21 @@ func OpenMemory(ctx context.Context) (*Store, error) {
 
 // OpenExisting is [Open] for a directory that a console has used before.
 func OpenExisting(ctx context.Context, dir string) (*Store, error) {
-	if _, err := os.Stat(filepath.Join(dir, consoleFile)); err != nil {
-		return nil, fmt.Errorf("%s is not a console's data directory: %w", dir, err)
+	if err := checkUsed(dir); err != nil {
+		return nil, err
 	}
 	return Open(ctx, dir)
 }
 
+func checkUsed(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, consoleFile)); err != nil {
+		return fmt.Errorf("%s is not a console's data directory: %w", dir, err)
+	}
+	return nil
+}
+
 // Close closes both files.
 func (s *Store) Close() error { return errors.Join(s.main.close(), s.history.close()) }
-
-// Backup copies the store into a new data directory, while it may be in use.
-func (s *Store) Backup(ctx context.Context, dir string, withHistory bool) (err error) {
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, os.RemoveAll(dir))
-		}
-	}()
-	if withHistory {
-		if err := s.history.copyTo(ctx, filepath.Join(dir, historyFile)); err != nil {
-			return err
-		}
-	}
-	// Last, so that a backup which was cut short does not pass for a whole one.
-	return s.main.copyTo(ctx, filepath.Join(dir, consoleFile))
-}
 
 // A database has one writer, as SQLite does, so that writes queue in Go.
 type database struct {
@@ -116,11 +105,6 @@ type database struct {
 }
 
 func openDatabase(ctx context.Context, path, durability string) (*database, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	const patience = "busy_timeout(10000)"
 	pragmas := []string{patience, "foreign_keys(ON)", "journal_mode(WAL)", "journal_size_limit(16777216)", durability}
 	// SQLite would make the file readable by all. Closing a file that exists
 	// would drop the locks that this process holds on it.
@@ -131,14 +115,12 @@ func openDatabase(ctx context.Context, path, durability string) (*database, erro
 	} else if !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	name := func(query url.Values) string {
-		return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query.Encode()}).String()
-	}
 	db := new(database)
-	if db.writer, err = sql.Open("sqlite", name(url.Values{"_txlock": {"immediate"}, "_pragma": pragmas})); err != nil {
+	var err error
+	if db.writer, err = openPool(path, url.Values{"_txlock": {"immediate"}, "_pragma": pragmas}); err != nil {
 		return nil, err
 	}
-	if db.readers, err = sql.Open("sqlite", name(url.Values{"_pragma": {patience}})); err != nil {
+	if db.readers, err = openPool(path, url.Values{"_pragma": {patience}}); err != nil {
 		return nil, errors.Join(err, db.writer.Close())
 	}
 	db.writer.SetMaxOpenConns(1)
@@ -148,6 +130,15 @@ func openDatabase(ctx context.Context, path, durability string) (*database, erro
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, explain(err)), db.close())
 	}
 	return db, nil
+}
+
+func openPool(path string, settings url.Values) (*sql.DB, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings.Encode()}
+	return sql.Open("sqlite", name.String())
 }
 
 func (db *database) migrate(ctx context.Context, file string) error {
@@ -171,22 +162,6 @@ func (db *database) migrate(ctx context.Context, file string) error {
 }
 
 func (db *database) close() error { return errors.Join(db.readers.Close(), db.writer.Close()) }
-
-func (db *database) copyTo(ctx context.Context, path string) error {
-	partial := path + ".partial"
-	f, err := os.OpenFile(partial, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if _, err := db.readers.ExecContext(ctx, `VACUUM INTO $1`, partial); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	if err := errors.Join(f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(partial, path)
-}
 
 // size returns the bytes that hold data.
 func (db *database) size(ctx context.Context) (n int64, err error) {

@@ -123,10 +123,10 @@ func TestABackupIsWholeWhileSavesGoOn(t *testing.T) {
 			}
 		}
 	})
-	err := open(t, dir).Backup(t.Context(), to, true)
+	err := Backup(t.Context(), dir, to, true)
 	saving.Wait()
 	must(t, err)
-	if err := s.Backup(t.Context(), to, true); !errors.Is(err, os.ErrExist) {
+	if err := Backup(t.Context(), dir, to, true); !errors.Is(err, os.ErrExist) {
 		t.Errorf("a second backup to the same place gives %v", err)
 	}
 
@@ -138,6 +138,30 @@ func TestABackupIsWholeWhileSavesGoOn(t *testing.T) {
 	}
 	if len(rows(t, restored, "", 10)) != 1 {
 		t.Error("the history is missing")
+	}
+}
+
+func TestABackupMigratesNothingAndCanSkipADamagedHistory(t *testing.T) {
+	dir, to := t.TempDir(), filepath.Join(t.TempDir(), "copy")
+	older, err := openPool(filepath.Join(dir, consoleFile), nil)
+	must(t, err)
+	defer older.Close()
+	_, err = older.ExecContext(t.Context(), `CREATE TABLE earlier (n INTEGER)`)
+	must(t, err)
+	history := filepath.Join(dir, historyFile)
+	must(t, os.WriteFile(history, bytes.Repeat([]byte("junk"), 999), 0o600))
+
+	if err := Backup(t.Context(), dir, to, true); err == nil || !strings.Contains(err.Error(), history) {
+		t.Errorf("a backup with the history gives %v", err)
+	}
+	must(t, Backup(t.Context(), dir, to, false))
+	for _, d := range []string{dir, to} {
+		db, err := openPool(filepath.Join(d, consoleFile), nil)
+		must(t, err)
+		tables, err := query(t.Context(), db, scanValue[string], `SELECT name FROM sqlite_schema`)
+		if must(t, errors.Join(err, db.Close())); len(tables) != 1 {
+			t.Errorf("%s has the tables %v", d, tables)
+		}
 	}
 }
 
