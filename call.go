@@ -220,7 +220,9 @@ func (c *call) waitUntil(b *binding, due int64) error {
 func (c *call) refuse(b *binding, retryAfter int64, reason error) error {
 	if b.shadow {
 		b.tally.wouldBlock.Add(1)
-		c.publishBlock(b.check, b.id, true)
+		if c.guard.events.wantsBlocks.Load() {
+			c.publishBlock(b.check, b.id, true)
+		}
 		return nil
 	}
 	b.tally.blocked.Add(1)

@@ -43,6 +43,19 @@ func TestLaterRefusalReturnsClusterTokens(t *testing.T) {
 	equal(t, "returned", fmt.Sprint(store.returned), "[flow daily 2 42 flow daily 1 42]")
 }
 
+func TestGrantWhoseWaitOutlastsTheDeadlineIsReturned(t *testing.T) {
+	store := &ledgerCluster{take: func(picket.ClusterRequest) picket.ClusterVerdict {
+		return picket.ClusterVerdict{Allowed: true, Wait: 2 * time.Hour, Ticket: 42}
+	}}
+	r := newRigWith(t, picket.Config{Cluster: store, Rules: flows(
+		picket.FlowRule{ID: "r", Resource: "a", Limit: 100, Cluster: &picket.ClusterLimit{}},
+	)})
+	ctx, cancel := context.WithTimeout(background, time.Hour)
+	defer cancel()
+	r.refused(ctx, picket.CheckFlow, "a", picket.Borrow())
+	equal(t, "returned", fmt.Sprint(store.returned), "[flow r 1 42]")
+}
+
 func TestWaitForTheCluster(t *testing.T) {
 	store := new(ledgerCluster)
 	r := newRigWith(t, picket.Config{Cluster: store, Rules: flows(

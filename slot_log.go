@@ -35,7 +35,9 @@ func (c *call) report(verdict error) {
 		return
 	}
 	c.reported = true
-	c.publishBlock(block.Check, block.Rule, false)
+	if c.guard.events.wantsBlocks.Load() {
+		c.publishBlock(block.Check, block.Rule, false)
+	}
 	if log := c.guard.blockLog; log != nil {
 		line := blockLine{resource: c.resource.name, check: block.Check, rule: block.Rule}
 		if c.hasOrigin {
@@ -46,12 +48,10 @@ func (c *call) report(verdict error) {
 }
 
 func (c *call) publishBlock(check Check, rule string, shadow bool) {
-	if events := c.guard.events; events.wantsBlocks.Load() {
-		events.publish(Event{
-			Kind: EventBlock, Time: timeAt(c.now), Resource: strings.Clone(c.name), Origin: strings.Clone(c.scope.origin),
-			Check: check, Rule: rule, Shadow: shadow,
-		})
-	}
+	c.guard.events.publish(Event{
+		Kind: EventBlock, Time: timeAt(c.now), Resource: strings.Clone(c.name), Origin: strings.Clone(c.scope.origin),
+		Check: check, Rule: rule, Shadow: shadow,
+	})
 }
 
 // maxBlockLines bounds the log of one second. Further blocks share a line.
