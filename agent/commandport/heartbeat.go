@@ -33,12 +33,18 @@ func registryURL(config Config) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
+	if strings.Contains(address, ",") {
+		return nil, errors.New("command port: give one dashboard; of a list, Java uses only the first")
+	}
 	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("command port: the dashboard must be an http or https URL, or a host and port")
 	}
 	if config.App == "" || len(config.App) > 256 {
 		return nil, errors.New("command port: the dashboard needs an application name of at most 256 bytes")
+	}
+	if config.Advertise.Unmap().Is6() {
+		return nil, fmt.Errorf("command port: the dashboard calls back over IPv4 only, so it cannot reach %s", config.Advertise)
 	}
 	return u.JoinPath("registry", "machine"), nil
 }
@@ -108,7 +114,7 @@ func (p *Port) register(ctx context.Context, client *http.Client, registry *url.
 
 func (p *Port) advertised(ctx context.Context, registry *url.URL) (netip.Addr, error) {
 	if p.config.Advertise.IsValid() {
-		return p.config.Advertise, nil
+		return p.config.Advertise.Unmap(), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, beatTimeout)
 	defer cancel()
@@ -125,6 +131,8 @@ func (p *Port) advertised(ctx context.Context, registry *url.URL) (netip.Addr, e
 		return route, nil
 	case listening.IsLoopback() && !route.IsLoopback():
 		return netip.Addr{}, errors.New("the dashboard is on another machine, and the command port listens on loopback")
+	case listening.Is6():
+		return netip.Addr{}, errors.New("the dashboard calls back over IPv4 only, and the command port listens on IPv6")
 	default:
 		return listening, nil
 	}

@@ -20,9 +20,11 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/picket/picket"
+	"github.com/picket/picket/rulefile"
 )
 
 // Source names the rules set through the port among the Guard's sources.
@@ -42,9 +44,9 @@ type Config struct {
 	Dashboard string
 	// App is the application's name there. Dashboard needs it.
 	App string
-	// Advertise is the address at which the dashboard calls back. The zero Addr
-	// means that of Listen or, if that is a wildcard, the one with a route to the
-	// dashboard.
+	// Advertise is the IPv4 address at which the dashboard calls back. The zero
+	// Addr means that of Listen or, if that is a wildcard, the one with a route to
+	// the dashboard.
 	Advertise netip.Addr
 	// Gateway makes the dashboard show its gateway pages for the application, in
 	// place of those for flow, hot-key and authority rules.
@@ -65,7 +67,10 @@ type Port struct {
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 
-	editing sync.Mutex // orders changes of the source, each of which reads it first
+	strangerLogged atomic.Int64 // the Unix time of the last warning about a peer
+
+	editing sync.Mutex                   // orders changes of the source, each of which reads it first
+	listed  map[rulefile.Kind][]javaRule // the other sources' rules in the last listing
 }
 
 // Start listens, and serves commands for g until [Port.Close].
@@ -81,9 +86,8 @@ func Start(g *picket.Guard, config Config) (*Port, error) {
 		return nil, fmt.Errorf("command port: %w", err)
 	}
 
-	p := &Port{guard: g, config: config, addr: listener.Addr().(*net.TCPAddr).AddrPort()}
-	p.hostname, _ = os.Hostname() // for display only
-	p.commands = p.allCommands()
+	p := newPort(g, config)
+	p.addr = listener.Addr().(*net.TCPAddr).AddrPort()
 	p.server = &http.Server{
 		Handler:     http.HandlerFunc(p.serve),
 		ReadTimeout: 30 * time.Second, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
@@ -100,6 +104,13 @@ func Start(g *picket.Guard, config Config) (*Port, error) {
 		p.running.Go(func() { p.beat(ctx, registry) })
 	}
 	return p, nil
+}
+
+func newPort(g *picket.Guard, config Config) *Port {
+	p := &Port{guard: g, config: config, listed: map[rulefile.Kind][]javaRule{}}
+	p.hostname, _ = os.Hostname() // for display only
+	p.commands = p.allCommands()
+	return p
 }
 
 func listen(config Config) (listener net.Listener, err error) {

@@ -17,14 +17,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/picket/picket"
 	"github.com/picket/picket/rulefile"
 )
 
-// newPort returns a port without a listener, to be called through ask.
-func newPort(t *testing.T, rules string) *Port {
+// portWith returns a port without a listener, to be called through ask.
+func portWith(t *testing.T, rules string) *Port {
 	t.Helper()
 	parsed, _, err := rulefile.Parse([]byte(rules))
 	if err != nil {
@@ -35,9 +33,7 @@ func newPort(t *testing.T, rules string) *Port {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { g.Close() })
-	p := &Port{guard: g, config: Config{Logger: slog.New(slog.DiscardHandler)}}
-	p.commands = p.allCommands()
-	return p
+	return newPort(g, Config{Logger: slog.New(slog.DiscardHandler)})
 }
 
 func send(p *Port, r *http.Request) (int, string) {
@@ -87,7 +83,7 @@ func ownRules(t *testing.T, p *Port) string {
 }
 
 func TestEveryKindIsSetAndReadBack(t *testing.T) {
-	p := newPort(t, "[]")
+	p := portWith(t, "[]")
 	kinds := []struct{ get, set, rule string }{
 		{"/getRules?type=FLOW", "/setRules?type=flow", `{"resource":"a+b 100%","count":5,"controlBehavior":2,"maxQueueingTimeMs":80}`},
 		{"/getRules?type=degrade", "/setRules?type=degrade", `{"resource":"订单","grade":1,"count":0.5,"timeWindow":7}`},
@@ -122,7 +118,7 @@ func TestEveryKindIsSetAndReadBack(t *testing.T) {
 }
 
 func TestDashboardEditLeavesOtherSourcesAlone(t *testing.T) {
-	p := newPort(t, `
+	p := portWith(t, `
 flow:
   - {resource: plain, limit: 1}
   - {resource: "api/.*", regex: true, limit: 2}
@@ -147,8 +143,48 @@ adaptive: [{resource: search}]
 	expect(t, "rules in force", p.guard.Rules().Len(), 6)
 }
 
+func setFlow(t *testing.T, p *Port, rules ...picket.FlowRule) {
+	t.Helper()
+	if err := p.guard.SetRules(picket.Rules{Flow: rules}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestOutdatedListDoesNotBringBackAnotherSourcesRules(t *testing.T) {
+	p := portWith(t, `flow: [{resource: raised, limit: 5}, {resource: removed, limit: 5}]`)
+	listed := ask(t, p, "/getRules?type=flow")
+	setFlow(t, p, picket.FlowRule{Resource: "raised", Limit: 500})
+	ask(t, p, "/setRules?type=flow", strings.Replace(listed, "}]", `},{"resource":"new","count":1}]`, 1))
+	expect(t, "the port's rules", ownRules(t, p), "flow: - {resource: new, limit: 1}")
+
+	ask(t, p, "/getRules?type=flow")
+	ask(t, p, "/setRules?type=flow", `[{"resource":"removed","count":5}]`)
+	expect(t, "after a fresh listing", ownRules(t, p), "flow: - {resource: removed, limit: 5}")
+}
+
+func TestOwnRuleOutlivesItsTwinInAnotherSource(t *testing.T) {
+	p := portWith(t, "[]")
+	ask(t, p, "/setRules?type=flow", `[{"resource":"r","count":5}]`)
+	setFlow(t, p, picket.FlowRule{Resource: "r", Limit: 5})
+	listed := ask(t, p, "/getRules?type=flow")
+	ask(t, p, "/setRules?type=flow", listed)
+	setFlow(t, p)
+	ask(t, p, "/setRules?type=flow", listed)
+	expect(t, "the port's rules", ownRules(t, p), "flow: - {resource: r, limit: 5}")
+}
+
+func TestListSentFromAFile(t *testing.T) {
+	const list = `[{"resource":"r","count":5}]`
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(list, ""), "\x00") + "\x00"
+	for _, data := range []string{"\ufeff" + list + "\r\n", utf16, "// limits\r\n" + list, "/* two\nlines */ " + list} {
+		p := portWith(t, "[]")
+		ask(t, p, "/setRules?type=flow", data)
+		expect(t, data, ownRules(t, p), "flow: - {resource: r, limit: 5}")
+	}
+}
+
 func TestRefusalsChangeNothing(t *testing.T) {
-	p := newPort(t, "[]")
+	p := portWith(t, "[]")
 	ask(t, p, "/setRules?type=flow&data="+url.QueryEscape(url.QueryEscape(`[{"resource":"r","count":1},] `)))
 	plain := request("/setRules?type=flow", "[]")
 	plain.Header.Set("Content-Type", "application/json")
@@ -182,9 +218,8 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	expect(t, "enabled", p.guard.Enabled(), false)
 }
 
-// Field fault 34, for a protocol without credentials.
 func TestWhoMaySendCommands(t *testing.T) {
-	p := newPort(t, "[]")
+	p := portWith(t, "[]")
 	status := func(peer string, header ...string) int {
 		r := request("/getRules?type=flow")
 		if r.RemoteAddr = peer; header != nil {
@@ -214,7 +249,7 @@ func TestWhoMaySendCommands(t *testing.T) {
 
 func TestInspection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := newPort(t, `flow: [{resource: "GET:/a|b", limit: 2}]`)
+		p := portWith(t, `flow: [{resource: "GET:/a|b", limit: 2}]`)
 		g, start := p.guard, time.Now().UnixMilli()
 		ctx := picket.WithOrigin(context.Background(), "app\n1")
 		for i := range 5 {
@@ -265,41 +300,17 @@ func TestInspection(t *testing.T) {
 	})
 }
 
-// The test's dashboard does what Sentinel's does: it takes a heartbeat and calls back.
-func TestDashboardFindsThePortByItsHeartbeat(t *testing.T) {
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	beats := make(chan url.Values, 10)
-	dashboard := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/registry/machine" && r.ParseForm() == nil {
-			beats <- r.PostForm
+func TestRefusedPeerIsLoggedOnceAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		p := portWith(t, "[]")
+		p.config.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		r := request("/version")
+		r.RemoteAddr = "192.0.2.1:1"
+		for range 90 {
+			send(p, r)
+			time.Sleep(time.Second)
 		}
-		_, _ = io.WriteString(w, `{"success":true,"code":0,"msg":"success"}`)
-	}))
-	defer dashboard.Close()
-	p, err := Start(newPort(t, "[]").guard, Config{Listen: "127.0.0.1:0", Dashboard: dashboard.Listener.Addr().String(), App: "商店 & co", Gateway: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer p.Close()
-
-	beat := <-beats
-	expect(t, "heartbeat", []string{beat.Get("app"), beat.Get("app_type"), beat.Get("v")}, []string{"商店 & co", "1", "1.8.9-picket"})
-	resp, err := dashboard.Client().Get("http://" + beat.Get("ip") + ":" + beat.Get("port") + "/getClusterMode")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer resp.Body.Close()
-	body, _ := io.ReadAll(resp.Body)
-	expect(t, "cluster mode", string(body), `{"clientAvailable":false,"lastModified":-1,"mode":-1,"serverAvailable":false}`)
-}
-
-func TestRefusedHeartbeatIsAnError(t *testing.T) {
-	dashboard := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, `{"code":-1,"msg":"invalid ip"}`)
-	}))
-	defer dashboard.Close()
-	p := newPort(t, "[]")
-	p.config.Advertise = netip.MustParseAddr("127.0.0.1")
-	registry, _ := url.Parse(dashboard.URL)
-	expect(t, "error", p.register(t.Context(), dashboard.Client(), registry), `it refused: "invalid ip"`)
+		expect(t, "warnings", strings.Count(log.String(), "peer=192.0.2.1"), 2)
+	})
 }

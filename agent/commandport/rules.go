@@ -7,7 +7,12 @@ import (
 	"errors"
 	"maps"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/picket/picket"
 	"github.com/picket/picket/rulefile"
@@ -93,9 +98,12 @@ func (p *Port) inForce(kind rulefile.Kind) (own, others []javaRule, err error) {
 }
 
 func (p *Port) getRules(kind rulefile.Kind, _ params) (any, error) {
+	p.editing.Lock()
+	defer p.editing.Unlock()
 	own, others, err := p.inForce(kind)
+	p.listed[kind] = others
 	list, seen := []javaRule{}, map[string]bool{}
-	for _, r := range append(others, own...) {
+	for _, r := range slices.Concat(others, own) {
 		if text := r.text(); !seen[text] {
 			list, seen[text] = append(list, r), true
 		}
@@ -130,7 +138,8 @@ func (p *Port) edit(kind rulefile.Kind, data string) (rules picket.Rules, err er
 	if err != nil {
 		return rules, err
 	}
-	kept, missing := withoutOthers(sent, own, others)
+	current := withoutOutdated(sent, p.listed[kind], slices.Concat(own, others))
+	kept, missing := withoutOthers(current, own, others)
 	list, err := json.Marshal(kept)
 	if err != nil {
 		return rules, err
@@ -138,6 +147,9 @@ func (p *Port) edit(kind rulefile.Kind, data string) (rules picket.Rules, err er
 	replacement, _, err := rulefile.Parse(list, rulefile.OfKind(kind))
 	if err != nil {
 		return rules, err
+	}
+	if n := len(sent) - len(current); n > 0 {
+		p.config.Logger.Warn("rules that another source has changed since they were listed are left out", "kind", kind, "rules", n)
 	}
 	if missing > 0 {
 		p.config.Logger.Warn("rules of other sources stay in force: change them at their source", "kind", kind, "rules", missing)
@@ -162,6 +174,9 @@ func (p *Port) edit(kind rulefile.Kind, data string) (rules picket.Rules, err er
 	return rules, nil
 }
 
+// listStart matches up to the bracket that opens a list, past any comments.
+var listStart = regexp.MustCompile(`^(?:\s|(?://|#).*\n|/\*(?s:.*?)\*/)*\[`)
+
 // read returns each rule of a list with its defaults filled in. They are read one
 // by one, because as a list system rules would merge, and the authority rules of
 // two sources for one resource would clash.
@@ -172,12 +187,16 @@ func (p *Port) read(kind rulefile.Kind, data string) ([]javaRule, error) {
 			data = decoded
 		}
 	}
+	data, _, err := transform.String(unicode.BOMOverride(transform.Nop), data) // scripts send files
+	if err != nil {
+		return nil, err
+	}
 	if data == "" {
 		return nil, errors.New("Bad data: send [] to clear the rules") //nolint:staticcheck // Java's words
 	}
 	var entries []json.RawMessage
 	if err := json.Unmarshal([]byte(data), &entries); err != nil || entries == nil {
-		if !strings.HasPrefix(strings.TrimSpace(data), "[") {
+		if !listStart.MatchString(data) {
 			return nil, errors.New("data must be a JSON array of rules")
 		}
 		return p.readList(kind, []byte(data)) // comments, trailing commas, or an error to explain
@@ -213,21 +232,24 @@ func (p *Port) readList(kind rulefile.Kind, data []byte) ([]javaRule, error) {
 // withoutOthers returns the sent rules that are the port's own, and how many of
 // the other sources' were not sent back.
 func withoutOthers(sent, own, others []javaRule) (kept []javaRule, missing int) {
-	returned, patterns := map[string]bool{}, map[string]bool{}
+	returned, owned, patterns := map[string]bool{}, map[string]int{}, map[string]bool{}
 	for _, r := range others {
 		returned[r.likeness()] = false
 	}
 	for _, r := range own {
-		if r["regex"] == true {
-			patterns[r.likeness()] = true
-		}
+		like := r.likeness()
+		owned[like]++
+		patterns[like] = patterns[like] || r["regex"] == true
 	}
 	kept = []javaRule{}
 	for _, r := range sent {
 		like := r.likeness()
 		if _, foreign := returned[like]; foreign {
 			returned[like] = true
-			continue
+			if owned[like] == 0 {
+				continue
+			}
+			owned[like]-- // the port had it too, and must not depend on the other source for it
 		}
 		if patterns[like] {
 			r["regex"] = true
@@ -240,4 +262,17 @@ func withoutOthers(sent, own, others []javaRule) (kept []javaRule, missing int) 
 		}
 	}
 	return kept, missing
+}
+
+// withoutOutdated drops the sent rules that were listed as another source's, and
+// that it has changed or removed since.
+func withoutOutdated(sent, listed, inForce []javaRule) []javaRule {
+	outdated := map[string]bool{}
+	for _, r := range listed {
+		outdated[r.likeness()] = true
+	}
+	for _, r := range inForce {
+		delete(outdated, r.likeness())
+	}
+	return slices.DeleteFunc(slices.Clone(sent), func(r javaRule) bool { return outdated[r.likeness()] })
 }

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/picket/picket/rulefile"
 )
@@ -119,6 +120,10 @@ func (p *Port) admit(r *http.Request) error {
 	peer := addr.Addr().Unmap().WithZone("")
 	listed := slices.ContainsFunc(p.config.AllowedPeers, func(network netip.Prefix) bool { return network.Contains(peer) })
 	if !listed && (len(p.config.AllowedPeers) > 0 || !peer.IsLoopback()) {
+		// The dashboard only shows empty pages, so the log must say why.
+		if now, last := time.Now().Unix(), p.strangerLogged.Load(); now-last >= 60 && p.strangerLogged.CompareAndSwap(last, now) {
+			p.config.Logger.Warn("the command port refused a peer that is not allowed", "peer", peer)
+		}
 		return fmt.Errorf("%s is not an allowed peer", peer)
 	}
 	site := r.Header.Get("Sec-Fetch-Site")
