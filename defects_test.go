@@ -92,7 +92,6 @@ func TestD7OtherOriginsOfAPatternHeedTheCalledResource(t *testing.T) {
 	equal(t, "where it is not", r.passes(from("gold"), 9, "api/b"), 1)
 }
 
-// Also field fault 14.
 func TestD8RatioOfOneOpensWhenEveryCallIsBad(t *testing.T) {
 	r := newRig(t, breakers(
 		picket.BreakerRule{Resource: "errors", ErrorRatio: new(1.0)},
@@ -166,7 +165,6 @@ func TestD13NilElementSkipsOnlyItself(t *testing.T) {
 	r.refused(background, picket.CheckHotKey, "r", picket.Args([]any{nil, "k"}))
 }
 
-// Also field fault 12.
 func TestD14OnlyTheProbeDecides(t *testing.T) {
 	for _, stale := range []error{nil, errBoom} {
 		r := newRig(t, breakers(tripsAtOnce("r", time.Second)))

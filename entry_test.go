@@ -68,7 +68,6 @@ func TestContextKeepsItsValuesAndCancellation(t *testing.T) {
 	equal(t, "error", inner.Err(), context.Canceled)
 }
 
-// Field fault 15.
 func TestNoEndOfACallLeaksItsPlace(t *testing.T) {
 	r := newRig(t, concurrency(picket.ConcurrencyRule{Resource: "r", Limit: 2}))
 	for range 25 {
@@ -97,7 +96,6 @@ func TestPanicInClassifyStillEndsTheCall(t *testing.T) {
 	equal(t, "in flight", r.statsOf("r").Concurrency, 0)
 }
 
-// Field fault 17.
 func TestStaleEntriesTouchNoOtherCall(t *testing.T) {
 	r := newRig(t, flows(picket.FlowRule{Resource: "closed"}))
 	stale := make(chan picket.Entry, 64)

@@ -12,7 +12,6 @@ import (
 	"github.com/picket/picket"
 )
 
-// Field fault 18.
 func TestRuleOnANewResourceHoldsPastTheCap(t *testing.T) {
 	r := newRig(t, picket.Rules{})
 	for i := range 20_100 {
@@ -169,7 +168,7 @@ func liveHeap() int64 {
 	return int64(m.HeapAlloc)
 }
 
-// Field fault 19. The benchmarks do the same with a million names and the default caps.
+// The benchmarks do the same with a million names and the default caps.
 func TestMemoryLevelsOff(t *testing.T) {
 	r := newRigWith(t, picket.Config{
 		MaxResources: 500, MaxEntrances: 500, MaxPaths: 500, MaxOrigins: 500, MaxHotKeys: 500,

@@ -13,7 +13,7 @@ import (
 )
 
 // Every kind of limit admits exactly its number when 500 goroutines race for it on
-// a frozen clock, from its very first use (field faults 1, 2 and 11).
+// a frozen clock, from its very first use.
 func TestLimitsAreExactUnderContention(t *testing.T) {
 	const limit = 50
 	rate := func(r picket.FlowRule) picket.Rules {

@@ -143,7 +143,6 @@ func (c *steppedClock) Now() time.Time {
 	return now
 }
 
-// Field fault 23.
 func TestStepOfTheWallClockChangesNothing(t *testing.T) {
 	var out strings.Builder
 	clock := &steppedClock{base: time.Now()}
@@ -165,7 +164,6 @@ func TestStepOfTheWallClockChangesNothing(t *testing.T) {
 	}
 }
 
-// Field fault 24.
 func TestIdleGuardRunsNothingAndCloseStopsAll(t *testing.T) {
 	others := goleak.IgnoreCurrent()
 	r := &rig{t: t, Guard: newGuard(t, picket.Config{Logger: slog.New(slog.DiscardHandler), Rules: flows(picket.FlowRule{Resource: "r"})})}

@@ -57,8 +57,8 @@ func KeyInt(n int64) Option { return Option{kind: optionKeyInt, number: n} }
 // element of a slice is limited on its own. Other values count by their text.
 func Args(values ...any) Option { return Option{kind: optionArgs, value: values} }
 
-// ForRequest gives gateway rules the HTTP request to read. Package pickethttp
-// adds it.
+// ForRequest gives gateway rules the HTTP request to read. The server adapters
+// add it.
 func ForRequest(r Request) Option { return Option{kind: optionRequest, value: r} }
 
 // A Request is what a [GatewayRule] reads of an HTTP request.

@@ -45,7 +45,6 @@ func TestBreakerWindowTumblesOrSlides(t *testing.T) {
 	}
 }
 
-// Field fault 9.
 func TestProbeRefusedByAnotherBreaker(t *testing.T) {
 	r := newRig(t, breakers(tripsAtOnce("r", 4*time.Second), tripsAtOnce("r", 9*time.Second)))
 	r.finish(1, "r", 0, errBoom)
@@ -57,7 +56,6 @@ func TestProbeRefusedByAnotherBreaker(t *testing.T) {
 	equal(t, "states", r.breakerStates("r"), "closed closed")
 }
 
-// Field fault 10.
 func TestProbeWithoutAVerdict(t *testing.T) {
 	rule := tripsAtOnce("r", time.Second)
 	rule.ProbeTimeout = 3 * time.Second
@@ -174,7 +172,6 @@ func TestBreakerEvents(t *testing.T) {
 		synctest.Wait()
 		equal(t, "events", fmt.Sprint(got), "[short closed>open long closed>open short open>halfOpen long open>halfOpen "+
 			"short halfOpen>open long halfOpen>open long open>closed]")
-		// Field fault 25.
 		equal(t, "the unchanged and the replaced breaker", r.breakerStates("r"), "open closed")
 	})
 }

@@ -98,7 +98,6 @@ func TestLaterRefusalGivesBackReservations(t *testing.T) {
 	}
 }
 
-// Field fault 4.
 func TestFastPacingAdmitsItsRate(t *testing.T) {
 	for _, limit := range []float64{1500, 40_000} {
 		r := newRig(t, flows(picket.FlowRule{Resource: "r", Limit: limit, Pace: true, MaxWait: new(5 * ms)}))
@@ -113,7 +112,6 @@ func TestFastPacingAdmitsItsRate(t *testing.T) {
 	}
 }
 
-// Field fault 5.
 func TestEdgeValues(t *testing.T) {
 	for name, rules := range map[string]picket.Rules{
 		"rate":                flows(picket.FlowRule{Resource: "r"}),
@@ -168,7 +166,6 @@ func TestNegativeCountIsAnError(t *testing.T) {
 	}
 }
 
-// Field fault 7.
 func TestEvenTrafficBelowTheLimitIsNeverBlocked(t *testing.T) {
 	r := newRig(t, flows(picket.FlowRule{Resource: "r", Limit: 100}))
 	const calls = 60 * 90
@@ -185,7 +182,6 @@ func TestEvenTrafficBelowTheLimitIsNeverBlocked(t *testing.T) {
 	equal(t, "passes in the history", sum, calls)
 }
 
-// Field fault 16.
 func TestAbandonedWaitersLeaveFullCapacity(t *testing.T) {
 	for name, rules := range map[string]picket.Rules{
 		"flow":    flows(picket.FlowRule{Resource: "r", Limit: 10, Pace: true, MaxWait: new(time.Second)}),

@@ -11,7 +11,6 @@ import (
 	"github.com/picket/picket"
 )
 
-// Field fault 6.
 func TestRefusedTriesDoNotDelayTheRefill(t *testing.T) {
 	r := newRig(t, hotKeys(picket.HotKeyRule{Resource: "r", Limit: 12, Per: time.Minute}))
 	key := picket.Key("k")
@@ -74,7 +73,6 @@ func TestValueLimits(t *testing.T) {
 	equal(t, "top keys", fmt.Sprint(r.HotKeys(2)), "[{r hotKeys:r:arg=1 7 18 14} {r hotKeys:r:arg=1 7 9 6}]")
 }
 
-// Field fault 20.
 func TestSweepOfKeysEvictsNeitherARetryingNorARunningOne(t *testing.T) {
 	r := newRigWith(t, picket.Config{MaxHotKeys: 100, Rules: hotKeys(
 		picket.HotKeyRule{Resource: "daily", Limit: 1, Per: 24 * time.Hour},

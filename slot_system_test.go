@@ -7,7 +7,6 @@ import (
 	"github.com/picket/picket"
 )
 
-// Field fault 3.
 func TestSystemRateCountsAdmissions(t *testing.T) {
 	r := newRig(t, picket.Rules{System: picket.SystemRule{MaxQPS: new(20.0)}})
 	for range 5 {
@@ -59,7 +58,6 @@ func TestLoadAndCPU(t *testing.T) {
 	}
 }
 
-// With field fault 8.
 func TestAuthority(t *testing.T) {
 	r := newRig(t, picket.Rules{Authority: []picket.AuthorityRule{
 		{Resource: "strict", Allow: []string{"ops", "billing"}},

@@ -11,7 +11,6 @@ import (
 	"github.com/picket/picket"
 )
 
-// Field fault 25.
 func TestChangingALimitKeepsTheCount(t *testing.T) {
 	for _, per := range []time.Duration{time.Second, time.Minute} {
 		rule := picket.FlowRule{Resource: "r", Limit: 10, Per: per}
@@ -48,7 +47,7 @@ func TestReloadingWhatRulesReturnsKeepsState(t *testing.T) {
 	equal(t, "blocks", r.status("breakers:r:errorCount").Blocked, 2)
 }
 
-// Field fault 26: a change of any one field is a change of the rules in force.
+// A change of any one field is a change of the rules in force.
 func TestEveryFieldCounts(t *testing.T) {
 	base := func() picket.Rules {
 		return picket.Rules{
@@ -153,7 +152,6 @@ func TestChangedProbeQuotaTakesEffect(t *testing.T) {
 	r.refused(background, picket.CheckBreaker, "r")
 }
 
-// Field fault 27.
 func TestInvalidRuleChangesNothing(t *testing.T) {
 	r := newRig(t, flows(picket.FlowRule{Resource: "r", Limit: 1}))
 	err := r.SetRules(flows(picket.FlowRule{Resource: "r", Limit: 5}, picket.FlowRule{Resource: "mail", Limit: 5, MaxWait: new(ms)}))

@@ -23,7 +23,7 @@ import (
 	"github.com/picket/picket/internal/wire"
 )
 
-// Source is the name of the source that holds the console's rules.
+// Source, "console", names the console's rules among the Guard's sources.
 const Source = wire.Source
 
 // Config holds an Agent's settings. URL, App and Token are required.
