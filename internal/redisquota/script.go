@@ -21,9 +21,9 @@ var (
 )
 
 // probeSource fails wherever the take script would: on a replica, on a server
-// that is out of memory, and for a user who may not run scripts. It changes no
-// counter.
-const probeSource = `redis.call('SET', KEYS[1], '', 'NX', 'PX', 1) return {}`
+// that is out of memory, and for a user who may not run scripts. It leaves nothing
+// behind, as its key may be that of a sorted set.
+const probeSource = `if redis.call('SET', KEYS[1], '', 'NX', 'PX', 1) then redis.call('PEXPIRE', KEYS[1], 0) end return {}`
 
 // A script returns a list of integers.
 type script struct{ source, digest string }

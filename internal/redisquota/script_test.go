@@ -253,3 +253,18 @@ func TestLedgerIsBounded(t *testing.T) {
 		t.Errorf("%d accounts", total)
 	}
 }
+
+// A probe's key may be a set of processes, which a string in its place would
+// keep every process from renewing.
+func TestProbeLeavesNothingBehind(t *testing.T) {
+	g := newRig(t)
+	// Time stands still within a script, so a key that was only set to expire shows.
+	probe := newScript("local function probe() " + probeSource + " end probe() return {redis.call('EXISTS', KEYS[1])}")
+	g.client.Set(t.Context(), "counter", "x", 0)
+	for key, want := range map[string]int64{"absent": 0, "counter": 1} {
+		r := &run{keys: []string{key}}
+		if probe.runAll(t.Context(), g.client, r); r.err != nil || r.reply[0] != want {
+			t.Errorf("%s: exists %v times after a probe, want %d (%v)", key, r.reply, want, r.err)
+		}
+	}
+}
