@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strings"
 	"testing"
@@ -236,6 +237,31 @@ func TestTLSAndAuth(t *testing.T) {
 	} {
 		if err := join(t, address).Status().Err; !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestUserLacksACommand(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	for _, command := range []string{"get", "time", "zadd"} {
+		if err := server.Client().Do(t.Context(), "acl", "setuser", command, "on", ">p", "~*", "+@all", "-"+command).Err(); err != nil {
+			t.Fatal(err)
+		}
+		var log logBook
+		began := time.Now()
+		r := join(t, "redis://"+command+":p@"+server.Addr, func(c *cluster.RedisConfig) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+		passed := 0
+		for range 100 {
+			if r.Take(t.Context(), hourly(command, 3)).Allowed {
+				passed++
+			}
+			time.Sleep(2 * time.Millisecond)
+		}
+		r.Close()
+		reports := strings.Count(log.text.String(), "Redis is lost")
+		if most := 2 + int(time.Since(began).Seconds()); passed > 3 || reports < 1 || reports > most {
+			t.Errorf("without %s: %d passed a limit of 3, with %d reports, want 1 to %d", command, passed, reports, most)
 		}
 	}
 }

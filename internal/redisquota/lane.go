@@ -2,6 +2,7 @@ package redisquota
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,13 +18,15 @@ const (
 	maxOrdersPerTrip = 128
 	firstPause       = 20 * time.Millisecond
 	longestPause     = 500 * time.Millisecond
+	relapsePause     = time.Second
 )
 
 // A lane carries the orders for one Redis server, and knows whether that server
 // is lost. Each node of a Redis Cluster has its own, so that one node's failure
 // costs the counters on the others nothing.
 type lane struct {
-	lost atomic.Pointer[error]
+	lost   atomic.Pointer[error]
+	backAt atomic.Int64 // the store's time when it last came back, or 0
 
 	mu      sync.Mutex
 	queue   []*account
@@ -138,7 +141,14 @@ func (s *Store) lose(l *lane, key string, err error) {
 	s.spawn(func() {
 		s.log.Warn("Redis is lost: cluster rules fall back", "error", err, "share", s.Share())
 		since := s.now()
+		// A server that passes the probe but rejects a script, as an ACL can, would
+		// otherwise be lost and back at the rate of the calls.
+		_, rejected := errors.AsType[redis.Error](err)
+		if back := time.Duration(l.backAt.Load()); rejected && back > 0 && since-back < relapsePause {
+			s.sleep(relapsePause)
+		}
 		if s.probe(l, key) {
+			l.backAt.Store(int64(s.now()))
 			l.lost.Store(nil)
 			s.presence.hurry()
 			s.log.Info("Redis is back", "after", (s.now() - since).Round(time.Millisecond))

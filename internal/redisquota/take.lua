@@ -25,6 +25,8 @@ local now = time[1] * 1000000 + time[2]
 
 local at, used, level, epoch, leased, leasedBefore, log = now, 0, 0, 0, 0, 0, ''
 local value = redis.pcall('GET', KEYS[1])
+-- A value of another type is replaced. Any other failure must not pass for an empty counter.
+if type(value) == 'table' and not value.err:find('WRONGTYPE') then return value end
 if type(value) == 'string' and #value >= HEADER_SIZE and #value % BUCKET_SIZE == 0 then
   at, used, level, epoch, leased, leasedBefore = struct.unpack(HEADER, value)
   log = value:sub(HEADER_SIZE + 1)
