@@ -103,10 +103,10 @@ func TestFleetThroughARestart(t *testing.T) {
 
 // A script is a server that answers pings, and everything else as it is told.
 type script struct {
-	addr   string
-	hangs  atomic.Bool
-	status atomic.Int32
-	bodies chan string // of the requests after their id, in hex
+	addr             string
+	hangs, onlyPings atomic.Bool
+	status           atomic.Int32
+	bodies           chan string // of the requests after their id, in hex
 }
 
 func newScript(t *testing.T) *script {
@@ -127,7 +127,7 @@ func (s *script) serve(conn net.Conn) {
 	for payload, err := tokenwire.ReadFrame(in); err == nil; payload, err = tokenwire.ReadFrame(in) {
 		r, _ := tokenwire.ParseRequest(payload)
 		reply := tokenwire.Response{ID: r.ID, Type: r.Type, Connections: 2, WaitMs: 100}
-		if s.hangs.Load() {
+		if s.hangs.Load() || s.onlyPings.Load() && r.Type != tokenwire.Ping {
 			continue
 		}
 		if r.Type != tokenwire.Ping {
@@ -188,6 +188,18 @@ func TestServerHangs(t *testing.T) {
 	}
 	s.hangs.Store(false)
 	testserver.Eventually(t, "a pass again", func() bool { return c.Take(t.Context(), req).Allowed })
+}
+
+func TestHangIsNoticedWhenNoCallWaitsItOut(t *testing.T) {
+	s := newScript(t)
+	s.onlyPings.Store(true)
+	c := connect(t, s.addr, 200*time.Millisecond)
+	testserver.Eventually(t, "a connection", func() bool { return c.Status().Err == nil })
+	testserver.Eventually(t, "calls to fall back", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		return c.Take(ctx, picket.ClusterRequest{Rule: "1", Count: 1}).Unavailable
+	})
 }
 
 func TestWrongConfig(t *testing.T) {

@@ -126,10 +126,10 @@ func (l *link) ask(ctx context.Context, r tokenwire.Request, timeout time.Durati
 	l.mu.Lock()
 	l.lastID = l.lastID%maxID + 1
 	r.ID = l.lastID
-	l.pending[r.ID] = answer
-	l.out, err = r.Append(l.out)
+	if l.out, err = r.Append(l.out); err == nil {
+		l.pending[r.ID] = answer
+	}
 	l.mu.Unlock()
-	defer l.claim(r.ID)
 	if err != nil {
 		return tokenwire.Response{}, err
 	}
@@ -137,18 +137,24 @@ func (l *link) ask(ctx context.Context, r tokenwire.Request, timeout time.Durati
 	case l.wake <- struct{}{}:
 	default:
 	}
-	timer := time.NewTimer(timeout)
-	defer timer.Stop()
+	id := r.ID
+	overdue := time.AfterFunc(timeout, func() {
+		if l.claim(id) != nil {
+			l.fail(fmt.Errorf("no answer within %v", timeout))
+		}
+	})
 	select {
 	case reply := <-answer:
+		overdue.Stop()
 		return reply, nil
 	case <-ctx.Done():
+		// The timeout runs on. Callers whose deadlines are all shorter would
+		// otherwise keep waiting for a slow server, and never fall back.
 		return tokenwire.Response{}, ctx.Err()
-	case <-timer.C:
-		l.fail(fmt.Errorf("no answer within %v", timeout))
 	case <-l.ctx.Done():
+		overdue.Stop()
+		return tokenwire.Response{}, context.Cause(l.ctx)
 	}
-	return tokenwire.Response{}, context.Cause(l.ctx)
 }
 
 // claim removes a pending request and returns its channel, or nil.

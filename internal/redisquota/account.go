@@ -72,6 +72,14 @@ type waiter struct {
 	gone    bool               // it has stopped waiting
 }
 
+// dismiss says whether the call is gone, and if so marks it as no longer due.
+func (w *waiter) dismiss() bool {
+	if w.gone {
+		w.verdict <- quota.Verdict{}
+	}
+	return w.gone
+}
+
 // try decides a new call if that takes no round trip.
 func (a *account) try(now time.Duration, r quota.Request) (quota.Verdict, bool) {
 	if r.Limit != a.rule.Limit || r.Burst != a.rule.Burst || a.rule.Per == 0 {
@@ -99,7 +107,7 @@ func (a *account) decide(now time.Duration, r quota.Request) (quota.Verdict, boo
 
 // order ends the lease and gathers what Redis has to hear.
 func (a *account) order(now time.Duration, processes int) *order {
-	a.waiters = slices.DeleteFunc(a.waiters, func(w *waiter) bool { return w.gone })
+	a.waiters = slices.DeleteFunc(a.waiters, (*waiter).dismiss)
 	n := min(len(a.waiters), maxCallsPerOrder)
 	a.refund(a.lease.ticket, a.lease.held)
 	o := &order{rule: a.rule, sentAt: now, settled: a.lease, refunds: a.refunds, waiters: slices.Clone(a.waiters[:n])}
@@ -143,7 +151,7 @@ func (a *account) apply(now time.Duration, o *order, ans answer) {
 		a.refusal = refusal{}
 	}
 	a.waiters = slices.DeleteFunc(a.waiters, func(w *waiter) bool {
-		if w.gone {
+		if w.dismiss() {
 			return true
 		}
 		v, decided := a.decide(now, w.request)

@@ -138,7 +138,7 @@ func (s *Store) Take(ctx context.Context, r quota.Request) quota.Verdict {
 func (s *Store) await(ctx context.Context, l *lane, a *account, w *waiter) quota.Verdict {
 	timer := time.NewTimer(s.timeout)
 	defer timer.Stop()
-	timedOut := false
+	due, timedOut := s.now()+s.timeout, false
 	select {
 	case v := <-w.verdict:
 		return v
@@ -152,10 +152,19 @@ func (s *Store) await(ctx context.Context, l *lane, a *account, w *waiter) quota
 	if !w.gone {
 		return <-w.verdict
 	}
+	overdue := func() { s.lose(l, a.key, fmt.Errorf("no answer within %v", s.timeout)) }
 	if timedOut {
-		s.lose(l, a.key, fmt.Errorf("no answer within %v", s.timeout))
+		overdue()
+		return quota.Verdict{Unavailable: true}
 	}
-	return quota.Verdict{Unavailable: timedOut}
+	// The timeout runs on. Callers whose deadlines are all shorter would otherwise
+	// keep waiting for a slow Redis, and never fall back.
+	time.AfterFunc(due-s.now(), func() {
+		if len(w.verdict) == 0 {
+			overdue()
+		}
+	})
+	return quota.Verdict{}
 }
 
 // Return undoes an allowed request. It does not wait for Redis.
