@@ -1,8 +1,10 @@
 package cluster_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -91,4 +93,38 @@ func TestGuardsThroughAnOutage(t *testing.T) {
 	for _, line := range []string{"Redis is lost", "share=0.25", "Redis is back"} {
 		testserver.Eventually(t, fmt.Sprintf("%q in the log", line), func() bool { return log.has(line) })
 	}
+}
+
+// Processes of different releases share a counter only if they derive the same
+// id and write a key's value alike, so none of this may change.
+func TestKeysOfRules(t *testing.T) {
+	t.Parallel()
+	server := testserver.Redis(t)
+	g, err := picket.New(picket.Config{Cluster: join(t, "redis://"+server.Addr), Rules: picket.Rules{
+		Flow:    []picket.FlowRule{{Resource: "GET /a", Limit: 9, Per: time.Hour, Cluster: &picket.ClusterLimit{}}},
+		HotKeys: []picket.HotKeyRule{{Resource: "GET /a", Limit: 9, Per: 24 * time.Hour, Cluster: &picket.ClusterLimit{}}},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer g.Close()
+	for _, key := range []any{"7", -7, uint64(1 << 63), 1.5, 1e21, true} {
+		if err := g.Do(t.Context(), "GET /a", func(context.Context) error { return nil }, picket.Args(key)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const hot = "picket:v1:shop:sliding:86400000:hotKeys:GET%20/a:per=24h:cluster|"
+	want := []string{
+		"picket:v1:shop:sliding:3600000:flow:GET%20/a:per=1h:cluster",
+		hot + "b:true", hot + "f:1.5", hot + "f:1e+21", hot + "i:-7", hot + "i:9223372036854775808", hot + "s:7",
+	}
+	client := server.Client()
+	if got := slices.Sorted(slices.Values(client.Keys(t.Context(), "picket:v1:shop:*").Val())); !slices.Equal(got, want) {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+	testserver.Eventually(t, "a member that is named and scored as documented", func() bool {
+		members := client.ZRangeWithScores(t.Context(), "picket:v1:{shop}:processes", 0, -1).Val()
+		return len(members) == 1 && strings.HasSuffix(fmt.Sprint(members[0].Member), "#1") &&
+			time.Since(time.UnixMilli(int64(members[0].Score))).Abs() < time.Minute
+	})
 }

@@ -61,6 +61,9 @@ func TestReplicasShareCountersWithTheLibrary(t *testing.T) {
 		t.Errorf("another replica answered %v, %v", reply, err)
 	}
 
+	const key = "picket:v1:shop:fixed:31536000000:envoy:edge:tokens|s:t" // other releases read it too
+	equal(t, key, redis.Client().Exists(t.Context(), key).Val(), 1)
+
 	var pipelined []byte
 	for id := range int32(500) {
 		pipelined, _ = tokenwire.Request{ID: id, Type: tokenwire.Param, FlowID: 9, Count: 1, Params: []any{float64(id % 100)}}.Append(pipelined)

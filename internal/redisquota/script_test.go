@@ -2,6 +2,7 @@ package redisquota
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"hash/maphash"
 	"math/rand/v2"
@@ -233,6 +234,21 @@ func TestStoredFormat(t *testing.T) {
 	const header = "413e848000000000" + "3ff0000000000000" + "0000000000000000" + "4024000000000000" + "0000000000000000" + "0000000000000000"
 	if got, want := fmt.Sprintf("%x", g.client.Get(t.Context(), "k").Val()), header+"4146e36000000000"+"3ff0000000000000"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+
+	// Here every field has a value of its own.
+	r := request(1000, time.Second)
+	r.Burst = 1
+	for _, count := range []int64{10, 3} {
+		r.Count = count
+		g.take(&account{key: "full", rule: r, orderedAt: g.now - time.Millisecond}, 1, r)
+		g.now += 200 * time.Millisecond
+	}
+	var got [10]float64
+	value, _ := g.client.Get(t.Context(), "full").Bytes()
+	n, err := binary.Decode(value, binary.BigEndian, &got)
+	if want := [10]float64{2_200_000, 39, 9, 11, 6, 20, 3_000_000, 30, 3_200_000, 9}; got != want || n != len(value) {
+		t.Errorf("got  %v in %d bytes (%v)\nwant %v", got, len(value), err, want)
 	}
 }
 
