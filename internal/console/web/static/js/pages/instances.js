@@ -31,11 +31,13 @@ function list(app, instances, current) {
       { label: t("instance"), class: "lead", cell: (instance) => identity(app, instance) },
       { label: t("status"), cell: (instance) => h("div.badges", state(instance), revision(instance, current)) },
       { label: t("instances.started"), optional: true, cell: (instance) => when(instance.startedAt) },
-      { label: t("page.resources"), numeric: true, optional: true, cell: (instance) => instance.resources },
-      ...trafficColumns("passed", "blocked", "failed", "p99").map((column) => ({ ...column, optional: true })),
+      ...[{ label: t("page.resources"), numeric: true, cell: (instance) => instance.resources }, ...trafficColumns("passed", "blocked", "failed", "p99")].map(whileLive),
     ],
   });
 }
+
+// A silent instance may well be serving calls, so its figures are unknown, not 0.
+const whileLive = (column) => ({ ...column, optional: true, cell: (instance) => (instance.live ? column.cell(instance) : "–") });
 
 function identity(app, { name: instance, version, refused, sources, warnings, clockSkew }) {
   const troubles = [
@@ -58,6 +60,7 @@ function state({ live, enabled, lastSeen }) {
 
 function revision(instance, current) {
   const behind = instance.live && instance.revision !== current;
+  if (behind && instance.revision === 0) return badge(t("instances.noRevision"), "bad");
   return current > 0 && badge(t(behind ? "instances.behind" : "revision.short", instance), behind && "warn");
 }
 
