@@ -58,7 +58,7 @@ func (f *fields) splitPeer(text []byte) {
 // and so whether the stamp is the start, as with Apache and Traefik, or the end.
 func (p *parser) parseExtras(rest []byte) {
 	headers := []string{"referer", "user-agent", "x-forwarded-for"}
-	var named, seconds, withUnit, integer []byte
+	var named, seconds, micros, withUnit, integer, decimal []byte
 	integers := 0
 	for len(rest) > 0 {
 		var field []byte
@@ -71,6 +71,9 @@ func (p *parser) parseExtras(rest []byte) {
 		}
 		_, _, fraction, number := parseDecimal(field)
 		switch {
+		case number && fraction && len(field)-bytes.IndexByte(field, '.') <= len(".00"):
+			// nginx's times have three decimals. Its $gzip_ratio has two.
+			decimal = field
 		case number && fraction:
 			if seconds == nil { // the upstream's times follow the request's
 				seconds = field
@@ -88,6 +91,8 @@ func (p *parser) parseExtras(rest []byte) {
 		default:
 			if name, value, _ := bytes.Cut(field, []byte("=")); string(name) == "rt" || string(name) == "request_time" {
 				named = bytes.Trim(value, `"`)
+			} else if both := secondsAndMicros(field); both != nil {
+				micros = both
 			}
 		}
 	}
@@ -96,6 +101,9 @@ func (p *parser) parseExtras(rest []byte) {
 		p.setLatency(named, time.Second, "nginx's seconds")
 	case seconds != nil:
 		p.setLatency(seconds, time.Second, "nginx's seconds")
+	case micros != nil:
+		p.fields.stampIsStart = true
+		p.setLatency(micros, time.Microsecond, "Apache's microseconds")
 	case withUnit != nil:
 		p.fields.stampIsStart = true
 		p.setLatency(withUnit, 0, "")
@@ -105,7 +113,20 @@ func (p *parser) parseExtras(rest []byte) {
 	case integers > 1: // such as the two byte counts of Apache's combinedio
 		p.fields.stampIsStart = true
 		p.setLatency(integer, 0, "")
+	case decimal != nil:
+		p.setLatency(decimal, 0, "")
 	}
+}
+
+// secondsAndMicros returns the microseconds of Apache's "%T/%D", or nil.
+func secondsAndMicros(field []byte) []byte {
+	before, after, _ := bytes.Cut(field, []byte("/"))
+	seconds, _, _, isSeconds := parseDecimal(before)
+	micros, _, fraction, isMicros := parseDecimal(after)
+	if isSeconds && isMicros && !fraction && seconds == micros/1e6 {
+		return after
+	}
+	return nil
 }
 
 func (p *parser) setTextHeader(name string, value []byte) {
