@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"net/http"
 	"time"
 )
 
@@ -40,6 +41,10 @@ type Request struct {
 
 // NoAnswer is nginx's status for a client that left first. Envoy's 0 becomes it too.
 const NoAnswer = 499
+
+// ApacheForm is the [Summary.LatencyForm] of a lone whole number. It is a guess:
+// Apache writes seconds and milliseconds the same way.
+const ApacheForm = "Apache's microseconds"
 
 // Options are the settings of [Read]. The zero value works.
 type Options struct {
@@ -71,6 +76,8 @@ type Summary struct {
 	// was read.
 	Timed       int64  `json:"timed"`
 	LatencyForm string `json:"latencyForm,omitempty"`
+	// TotalSeconds is the sum of their request times, WebSockets aside.
+	TotalSeconds float64 `json:"-"`
 	// Backdated counts those whose stamp was taken for their end.
 	Backdated int64 `json:"backdated"`
 	// UnknownUnit counts those with a number that may be a request time.
@@ -196,6 +203,9 @@ func (r *reader) add(number int64, line []byte) {
 	if f.latencyForm != "" {
 		if s.Timed++; s.Timed == 1 {
 			s.LatencyForm = f.latencyForm
+		}
+		if request.Status != http.StatusSwitchingProtocols {
+			s.TotalSeconds += request.Latency.Seconds()
 		}
 		if !f.stampIsStart {
 			s.Backdated++

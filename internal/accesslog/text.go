@@ -103,13 +103,13 @@ func (p *parser) parseExtras(rest []byte) {
 		p.setLatency(seconds, time.Second, "nginx's seconds")
 	case micros != nil:
 		p.fields.stampIsStart = true
-		p.setLatency(micros, time.Microsecond, "Apache's microseconds")
+		p.setLatency(micros, time.Microsecond, "the microseconds of Apache's %T/%D")
 	case withUnit != nil:
 		p.fields.stampIsStart = true
 		p.setLatency(withUnit, 0, "")
 	case integers == 1:
 		p.fields.stampIsStart = true
-		p.setLatency(integer, time.Microsecond, "Apache's microseconds")
+		p.setLatency(integer, time.Microsecond, ApacheForm)
 	case integers > 1: // such as the two byte counts of Apache's combinedio
 		p.fields.stampIsStart = true
 		p.setLatency(integer, 0, "")

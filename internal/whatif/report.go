@@ -229,6 +229,13 @@ func (s source) warnings(o Options) []string {
 	if s.UnknownUnit > 0 {
 		warnings = append(warnings, counted(s.UnknownUnit, "line")+" had a number that may be a request time: to use it, set --latency-unit")
 	}
+	if s.Timed > 0 && o.LatencyUnit == 0 {
+		mean := time.Duration(s.TotalSeconds / float64(s.Timed) * float64(time.Second)).Round(time.Microsecond)
+		if mean > time.Minute || mean < time.Millisecond && s.LatencyForm == accesslog.ApacheForm {
+			warnings = append(warnings, fmt.Sprintf("request times average %v when read in %s, which is unlikely: "+
+				"set --latency-unit (s for Apache's %%T, us for its %%D, none if they are no times)", mean, s.LatencyForm))
+		}
+	}
 	if len(o.Trusted) > 0 && !s.headers["X-Forwarded-For"] {
 		warnings = append(warnings, "--trusted-proxies has no effect, since no line has X-Forwarded-For")
 	}

@@ -51,7 +51,7 @@ func TestSuggestedRulesBlockNothingOfTheirLog(t *testing.T) {
 	}
 	rapid.Check(t, func(rt *rapid.T) {
 		layout := rapid.SampledFrom([]string{"02/Jan/2006:15:04:05 -0700", "2006-01-02T15:04:05.000Z"}).Draw(rt, "layout")
-		latency := rapid.SampledFrom([]string{" #%d", " %d000", " 0.%03d"}).Draw(rt, "latency")
+		latency := rapid.SampledFrom([]string{" #%d", " 1%03d00", " 0.%03d"}).Draw(rt, "latency")
 		var log strings.Builder
 		for range rapid.IntRange(1, 30).Draw(rt, "bursts") {
 			stamp := noon.Add(time.Duration(rapid.IntRange(0, 16).Draw(rt, "quarter")) * 250 * time.Millisecond).Format(layout)
