@@ -22,6 +22,7 @@ const (
 	// Of the lines that cannot be read, this many are kept, cut to this length.
 	maxExamples, maxExample = 5, 160
 	progressEvery           = 1 << 15
+	gzipMagic               = "\x1f\x8b\x08"
 )
 
 // A Request is one line of a log. What the line does not have is zero.
@@ -165,6 +166,9 @@ func (r *reader) read(ctx context.Context, text io.Reader) error {
 		}
 		_, corrupt := errors.AsType[flate.CorruptInputError](err)
 		switch {
+		case bytes.HasPrefix(line, []byte(gzipMagic)) || errors.Is(err, gzip.ErrHeader):
+			// To go on would count a whole file as a few unreadable lines.
+			return fmt.Errorf("line %d: gzipped and other data are mixed: join files with zcat -f, not cat", number)
 		case err == nil:
 			if line = trim(line); len(line) > 0 {
 				r.add(number, line)

@@ -1,6 +1,8 @@
 package accesslog
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -123,5 +125,25 @@ func TestCancelEndsAReadThatWaits(t *testing.T) {
 	cancel()
 	if _, err := Read(ctx, text, Options{}, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestGzippedAndPlainFilesJoinedAreRefused(t *testing.T) {
+	const plain = common + "\n"
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := io.WriteString(w, plain)
+	if err = errors.Join(err, w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	packedFirst, err := gzip.NewReader(strings.NewReader(packed.String() + plain))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []io.Reader{packedFirst, strings.NewReader(plain + packed.String())} {
+		_, err := Read(t.Context(), text, Options{}, func(*Request) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), "line 2: gzipped and other data are mixed") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
