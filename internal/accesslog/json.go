@@ -33,6 +33,9 @@ func (p *parser) parseJSON(line []byte) error {
 		return errBadJSON
 	}
 	method, target := splitRequestLine(j.requestLine)
+	if bytes.HasPrefix(method, []byte("/")) { // Apache's JSON formats often have only the path there
+		method, target = nil, j.requestLine
+	}
 	f.method, f.target = firstPresent(f.method, method), firstPresent(j.sent, target, j.rewritten)
 	f.client = firstPresent(j.realClient, f.client)
 	switch {
@@ -131,14 +134,14 @@ func (j *jsonLine) scalar(key, value []byte) {
 	case "host", "http_host", "vhost", "RequestHost", "authority", ":authority":
 		f.host = value
 
-	case "client_ip", "ClientHost":
+	case "client_ip", "clientIp", "clientIP", "ClientHost":
 		j.realClient = value
-	case "remote_addr", "remote_ip", "remoteIp", "ClientAddr", "downstream_remote_address", "client", "ip":
+	case "remote_addr", "remoteAddr", "remote_ip", "remoteIp", "remoteIP", "ClientAddr", "downstream_remote_address", "client", "ip":
 		f.client = value
 	case "remote_user", "user", "user_id", "username", "ClientUsername":
 		f.user = value
 
-	case "status", "status_code", "response_status", "DownstreamStatus", "response_code":
+	case "status", "status_code", "statusCode", "response_status", "DownstreamStatus", "response_code":
 		var ok bool
 		f.status, ok = parseStatus(value)
 		j.badStatus, j.envoy = !ok, j.envoy || string(key) == "response_code"
@@ -151,7 +154,7 @@ func (j *jsonLine) scalar(key, value []byte) {
 		j.setLatency(value, time.Millisecond, "milliseconds")
 	case "duration_us", "latency_us", "request_time_us", "response_time_us":
 		j.setLatency(value, time.Microsecond, "microseconds")
-	case "duration", "latency", "response_time":
+	case "duration", "latency", "response_time", "responseTime":
 		j.duration = value
 
 	case "logger":

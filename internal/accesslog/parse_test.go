@@ -71,6 +71,9 @@ var readable = []struct {
 	{"Envoy", `{"start_time":"2026-03-02T12:00:00.125Z","method":"GET","path":"/a?b=1","response_code":0,"duration":40,"user_agent":"curl/8",` +
 		`"x_forwarded_for":null,"downstream_remote_address":"[2001:db8::1]:5000"}`, 0,
 		all(agent("curl/8"), took(40*ms, 125*ms), func(r *Request) { r.Client, r.Status = "2001:db8::1", NoAnswer })},
+	{"Apache JSON", `{"time":"[02/Mar/2026:12:00:00 +0000]","remoteIP":"192.0.2.1","request":"/a","query":"?b=1","method":"GET","status":"200"}`,
+		0, func(*Request) {}},
+	{"camel case", `{"time":1772452800040,"method":"GET","url":"/a?b=1","statusCode":200,"clientIp":"192.0.2.1","responseTime":40}`, ms, took(40*ms, 0)},
 	{"a duration of no known unit", `{"time":1772452800000,"method":"GET","path":"/a?b=1","status":200,"ip":"192.0.2.1","duration":40}`, 0, func(*Request) {}},
 	{"a duration with its unit", `{"time":1772452800040,"method":"GET","path":"/a?b=1","status":200,"ip":"192.0.2.1","latency":"40ms"}`, 0, took(40*ms, 0)},
 }
