@@ -12,8 +12,12 @@ import (
 	"github.com/picket/picket/internal/route"
 )
 
-// batchSize makes the work on a batch outweigh handing it to a goroutine.
-const batchSize = 2048
+const (
+	// batchSize makes the work on a batch outweigh handing it to a goroutine.
+	batchSize = 2048
+	// batchBytes ends a batch of very long lines early.
+	batchBytes = 8 << 20
+)
 
 var errServerError = errors.New("the status is 500 or above")
 
@@ -33,6 +37,15 @@ func (v *visit) latency() time.Duration {
 		return 0
 	}
 	return v.Latency
+}
+
+// size is the length of the text that a visit holds.
+func (v *visit) size() int {
+	size := len(v.Host) + len(v.Path) + len(v.Query) + len(v.Client) + len(v.User)
+	for _, value := range v.Headers {
+		size += len(value)
+	}
+	return size
 }
 
 func (v *visit) outcome() error {
@@ -68,7 +81,7 @@ type source struct {
 func (p *player) readVisits(ctx context.Context, text io.Reader, o Options, each func([]visit) error) (source, error) {
 	names := wantedHeaders(p.timeline.Guard.Rules(), o)
 	s := source{headers: map[string]bool{}}
-	batch, filled := make([]visit, batchSize), 0
+	batch, filled, size := make([]visit, batchSize), 0, 0
 	var err error
 	options := accesslog.Options{Headers: names, LatencyUnit: o.LatencyUnit, Progress: o.Progress}
 	s.Summary, err = accesslog.Read(ctx, text, options, func(r *accesslog.Request) error {
@@ -83,11 +96,15 @@ func (p *player) readVisits(ctx context.Context, text io.Reader, o Options, each
 		v.caller, v.key = v.field(o.Caller), v.field(o.Key)
 		s.hasHost, s.hasCaller, s.hasKey = s.hasHost || r.Host != "", s.hasCaller || v.caller != "", s.hasKey || v.key != ""
 		v.resources, v.entrance = p.proxy.Resources(v.resources[:0], route.Request{Method: r.Method, Host: r.Host, Path: r.Path})
-		if filled++; filled < batchSize {
+		if filled, size = filled+1, size+v.size(); filled < batchSize && size < batchBytes {
 			return nil
 		}
-		filled = 0
-		return each(batch)
+		err := each(batch[:filled])
+		if filled < batchSize {
+			clear(batch) // a shorter batch would leave these lines held
+		}
+		filled, size = 0, 0
+		return err
 	})
 	if err == nil {
 		err = each(batch[:filled])
