@@ -60,7 +60,10 @@ func (f *suggestFlags) run(cmd *cobra.Command, name string) error {
 		if file, err = os.CreateTemp("", "picket-log-"); err != nil {
 			return fmt.Errorf("keeping %s for a second reading: %w", inputName(name), err)
 		}
-		defer os.Remove(file.Name())
+		// Where an open file can lose its name, no signal or closed pipe leaves the log behind.
+		if os.Remove(file.Name()) != nil {
+			defer os.Remove(file.Name())
+		}
 		defer file.Close()
 		next = io.TeeReader(in, file)
 	}
