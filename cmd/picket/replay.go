@@ -39,7 +39,7 @@ func replayCommand() *cobra.Command {
 			if f.asHTML && len(args) == 2 {
 				return errors.New("--html takes no file: the page goes to standard output")
 			}
-			return cobra.ExactArgs(1)(cmd, args)
+			return oneLog(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
@@ -54,6 +54,15 @@ func replayCommand() *cobra.Command {
 	f.log.register(flags)
 	f.reader.addFlags(cmd)
 	return cmd
+}
+
+// oneLog tells whoever gives access.log* what to do instead.
+func oneLog(cmd *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return fmt.Errorf("give one file, not %d; join rotated logs oldest first: zcat -f access.log.2.gz access.log.1 access.log | %s -",
+			len(args), cmd.CommandPath())
+	}
+	return cobra.ExactArgs(1)(cmd, args)
 }
 
 func (f *replayFlags) run(cmd *cobra.Command, name string) error {

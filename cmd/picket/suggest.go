@@ -28,7 +28,7 @@ func rulesSuggestCommand() *cobra.Command {
 			"shadow, under a comment with its evidence, and would block no request of that log.\n\n" +
 			"The log is read twice, so one from a pipe is kept in a temporary file meanwhile.",
 		Example: "  picket rules suggest access.log > rules.yaml",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneLog,
 		RunE:    func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
 	cmd.Flags().Float64Var(&f.headroom, "headroom", 1.5, "each limit as a `multiple` of its peak")
