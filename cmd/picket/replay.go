@@ -136,6 +136,11 @@ func (f *replayFlags) replayTrace(cmd *cobra.Command, name string, text io.Reade
 	if f.asHTML {
 		return usagef("--html is for access logs, and %s is a trace", inputName(name))
 	}
+	for _, flag := range []string{"caller", "key", "routes", "trusted-proxies", "latency-unit"} {
+		if cmd.Flags().Changed(flag) {
+			printWarnings(cmd, []string{fmt.Sprintf("--%s is for access logs, and %s is read as a trace", flag, inputName(name))})
+		}
+	}
 	options := replay.TraceOptions{Warn: func(line int, message string) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "picket: warning: %s: line %d: %s\n", inputName(name), line, message)
 	}}
