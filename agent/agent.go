@@ -23,7 +23,7 @@ import (
 	"github.com/picket/picket/internal/wire"
 )
 
-// Source, "console", names the console's rules among the Guard's sources.
+// Source is "console", the name of the console's rules among the Guard's sources.
 const Source = wire.Source
 
 // Config holds an Agent's settings. URL, App and Token are required.
