@@ -30,7 +30,7 @@ var causes = [...]Check{
 	CheckFlow, CheckBreaker, CheckConcurrency, CheckHotKey, CheckSystem, CheckAdaptive, CheckGateway, CheckAuthority, CheckCustom,
 }
 
-// cause takes an unknown check, as Entry.Refuse may be given, for CheckCustom.
+// cause takes an unknown check, as Entry.Revoke may be given, for CheckCustom.
 func (c Check) cause() int {
 	i := 0
 	for i < len(causes)-1 && causes[i] != c {

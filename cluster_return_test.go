@@ -39,7 +39,7 @@ func TestLaterRefusalReturnsClusterTokens(t *testing.T) {
 	equal(t, "returned", fmt.Sprint(store.returned), "[flow daily 2 42]")
 
 	r.advance(time.Second)
-	r.hold(background, "a").Refuse(errBoom)
+	r.hold(background, "a").Revoke(errBoom)
 	equal(t, "returned", fmt.Sprint(store.returned), "[flow daily 2 42 flow daily 1 42]")
 }
 

@@ -57,11 +57,11 @@ func (e Entry) Fail(err error) {
 	}
 }
 
-// Refuse takes back a call that something else turned away before it began, such
+// Revoke takes back a call that something else turned away before it began, such
 // as a second resource that the same request must enter. It counts as blocked
 // instead of passed, and gives back its place in rate and concurrency limits. If
 // err is no [*BlockError], it counts as neither.
-func (e Entry) Refuse(err error) {
+func (e Entry) Revoke(err error) {
 	c := e.call
 	if !c.claim(e.generation, exited) {
 		return

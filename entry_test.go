@@ -103,7 +103,7 @@ func TestStaleEntriesTouchNoOtherCall(t *testing.T) {
 		e.Fail(errBoom)
 		e.Exit()
 		e.Done(&errBoom)
-		e.Refuse(picket.ErrBlocked)
+		e.Revoke(picket.ErrBlocked)
 		_, _ = e.Context(), e.Start()
 	}
 	together(8, func(i int) {
@@ -142,13 +142,13 @@ func TestFailKeepsTheWorstOutcome(t *testing.T) {
 	equal(t, "failed", r.statsOf("r").Total.Failed, 1)
 }
 
-func TestRefuseTakesACallBack(t *testing.T) {
+func TestRevokeTakesACallBack(t *testing.T) {
 	rules := flows(picket.FlowRule{Resource: "r", Limit: 1}, picket.FlowRule{Resource: "group"})
 	rules.System = picket.SystemRule{MaxConcurrency: new(1)}
 	r := newRig(t, rules)
 	e := r.hold(from("app"), "r", picket.Inbound())
 	equal(t, "passes read meanwhile", r.statsOf("r").Total.Passed, 1)
-	e.Refuse(r.try(e.Context(), "group"))
+	e.Revoke(r.try(e.Context(), "group"))
 	for _, n := range []picket.Node{{Resource: "r"}, {Resource: "r", Origin: "app"}, {Inbound: true}} {
 		equal(t, "second", r.stats(n).Second, picket.Counts{Blocked: 1})
 		equal(t, "in flight", r.stats(n).Concurrency, 0)

@@ -100,7 +100,7 @@ func (c *client) enter(ctx context.Context, method string, request any) (call cl
 	err = errPanic
 	defer func() {
 		if err != nil {
-			call.own.Refuse(err)
+			call.own.Revoke(err)
 		}
 	}()
 	call.java, err = c.guard.Enter(call.own.Context(), java, kind, key)

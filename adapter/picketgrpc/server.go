@@ -109,7 +109,7 @@ func (s *server) serve(ctx context.Context, method string, request any, handle f
 	if java := s.names.of(method); java != "" {
 		resources = append(resources, java)
 	}
-	resources = append(resources, s.guard.APIGroups(method)...)
+	resources = append(resources, s.guard.APIGroupsOf(method)...)
 	ctx = s.withCaller(ctx)
 	entries, err := route.Enter(ctx, s.guard, resources,
 		picket.OfKind(picket.KindRPC), picket.ForRequest(&parts{ctx, s.TrustedProxies}), keyOf(ctx, s.Key, method, request))

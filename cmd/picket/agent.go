@@ -23,7 +23,7 @@ func (f *agentFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.config.URL, "console", "", "`URL` of a console that gets the statistics of --app and gives it rules")
 	flags.StringVar(&f.config.Token, "console-token", "", "agent `token` for that console; PICKET_CONSOLE_TOKEN keeps it off the command line")
 	flags.StringVar(&f.config.Instance, "console-instance", "", "`name` of this process on the console (default host and process id)")
-	flags.BoolVar(&f.config.HideHotKeys, "console-hide-keys", false, "keep hot keys, such as addresses and header values, from the console")
+	flags.BoolVar(&f.config.HideHotKeys, "console-hide-hot-keys", false, "keep hot keys, such as addresses and header values, from the console")
 }
 
 // start links g if there is a console, and keeps a copy of its rules in copyDir
@@ -34,7 +34,7 @@ func (f *agentFlags) start(ctx context.Context, g *picket.Guard, app, copyDir st
 	case config == agent.Config{}:
 		return func() {}, nil
 	case config.URL == "":
-		return nil, usagef("--console-token, --console-instance and --console-hide-keys need --console")
+		return nil, usagef("--console-token, --console-instance and --console-hide-hot-keys need --console")
 	case config.Token == "":
 		return nil, usagef("--console needs --console-token or PICKET_CONSOLE_TOKEN")
 	}

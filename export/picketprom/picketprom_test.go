@@ -248,7 +248,7 @@ func TestCountersOutliveTakeBacksAndReloads(t *testing.T) {
 	s.call("shut", 3, 0, nil)
 	entry, _ := s.Enter(t.Context(), "pay")
 	s.scrape()
-	entry.Refuse(errors.New("turned away"))
+	entry.Revoke(errors.New("turned away"))
 	s.load(noRules)
 	s.load(rule)
 	s.call("shut", 1, 0, nil)

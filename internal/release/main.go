@@ -75,20 +75,28 @@ func build(system, arch string) (name string, archive []byte, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	readme, err := os.ReadFile("README.md")
-	if err == nil {
-		err = errors.Join(
-			os.WriteFile(filepath.Join(dir, "README.md"), readme, 0o644),
-			os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("docs")),
-			os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS("deploy")),
-		)
-	}
-	if err != nil {
+	if err := copyDocs(dir); err != nil {
 		return "", nil, err
 	}
 	var packed bytes.Buffer
 	err = pack(&packed, os.DirFS(dir))
 	return fmt.Sprintf("picket_%s_%s_%s%s", info.Main.Version, system, arch, extension), packed.Bytes(), err
+}
+
+func copyDocs(dir string) error {
+	for _, name := range []string{"README.md", "README.zh-CN.md", "CONTRIBUTING.md"} {
+		text, err := os.ReadFile(name)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, name), text, 0o644)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		os.CopyFS(filepath.Join(dir, "docs"), os.DirFS("docs")),
+		os.CopyFS(filepath.Join(dir, "deploy"), os.DirFS("deploy")),
+	)
 }
 
 func packTar(w io.Writer, files fs.FS) error {

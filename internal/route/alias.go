@@ -119,14 +119,14 @@ func withOwnRules(g *picket.Guard, entered string, candidates []string) []string
 
 // appendGroups adds the API groups that match any reading of path.
 func appendGroups(dst []string, g *picket.Guard, path string) []string {
-	dst = appendNew(dst, g.APIGroups(unescape(path))...)
+	dst = appendNew(dst, g.APIGroupsOf(unescape(path))...)
 	if plain(path) && (path == "/" || !strings.HasSuffix(path, "/")) {
 		return dst
 	}
 	clean := Clean(path)
-	dst = appendNew(dst, g.APIGroups(clean)...)
+	dst = appendNew(dst, g.APIGroupsOf(clean)...)
 	if clean != "/" {
-		dst = appendNew(dst, g.APIGroups(strings.TrimSuffix(clean, "/"))...)
+		dst = appendNew(dst, g.APIGroupsOf(strings.TrimSuffix(clean, "/"))...)
 	}
 	return dst
 }

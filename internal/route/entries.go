@@ -35,9 +35,9 @@ func Enter(ctx context.Context, g *picket.Guard, resources []string, options ...
 	defer func() {
 		if err != nil {
 			for i := len(e.rest) - 1; i >= 0; i-- {
-				e.rest[i].Refuse(err)
+				e.rest[i].Revoke(err)
 			}
-			first.Refuse(err)
+			first.Revoke(err)
 		}
 	}()
 	for _, resource := range resources[1:] {
