@@ -99,8 +99,8 @@ func (r *Redis) request(req picket.ClusterRequest) quota.Request {
 	return q
 }
 
-// Status says how a process stands with its Redis.
-type Status struct {
+// RedisStatus says how a process stands with its Redis.
+type RedisStatus struct {
 	// Processes is the number of live processes in the namespace, as last heard.
 	// It is 0 if Redis has never answered.
 	Processes int
@@ -111,8 +111,8 @@ type Status struct {
 }
 
 // Status returns the current status. It does not wait for Redis.
-func (r *Redis) Status() Status {
-	return Status{Processes: r.store.Processes(), Share: r.store.Share(), Err: r.store.Err()}
+func (r *Redis) Status() RedisStatus {
+	return RedisStatus{Processes: r.store.Processes(), Share: r.store.Share(), Err: r.store.Err()}
 }
 
 // Close gives back the tokens that the process has leased, leaves the fleet and
