@@ -40,15 +40,16 @@ func (c Check) cause() int {
 }
 
 // A BlockError is the refusal of a call. It never holds a hot key's value, so it
-// is safe to log and to show to the caller.
+// is safe to log and to show to the caller. Equal refusals may share one, so copy
+// it before you change it.
 type BlockError struct {
 	Resource string
 	Check    Check
 	// Rule is the id of the rule that refused, the name of a user's slot, or
 	// "forced" after [Guard.ForceBreaker].
 	Rule string
-	// RetryAfter is how long it will be before a call can pass, or 0 if that is
-	// unknown.
+	// RetryAfter is how long it will be before a call can pass, rounded up to
+	// milliseconds, or 0 if that is unknown.
 	RetryAfter time.Duration
 	// Reason is the error with which a user's slot refused, or says which limit
 	// of a system rule was reached. It is nil otherwise.

@@ -45,8 +45,8 @@ type call struct {
 	users  userSteps
 
 	// Kept from one call to the next.
-	recent      [16]*resource // spares most calls the lookup
-	spareBlocks []BlockError
+	recent    [16]*resource // spares most calls the lookup
+	lastBlock sharedBlock
 }
 
 // callState is the part of a call that starts from zero.
@@ -226,13 +226,24 @@ func (c *call) refuse(b *binding, retryAfter int64, reason error) error {
 		return nil
 	}
 	b.tally.blocked.Add(1)
-	// Under overload most calls are refused, so errors are allocated by the dozen.
-	if len(c.spareBlocks) == 0 {
-		c.spareBlocks = make([]BlockError, 12)
+	// Under overload most calls are refused, and the garbage would cost as much as
+	// the call. With the wait in whole milliseconds, a run of them shares one error.
+	wait := (time.Duration(max(retryAfter, 0)) + time.Millisecond - 1) / time.Millisecond * time.Millisecond
+	if last := &c.lastBlock; last.by != b || last.wait != wait || last.name != c.name || reason != nil {
+		block := &BlockError{Resource: c.name, Check: b.check, Rule: b.id, RetryAfter: wait, Reason: reason}
+		if reason != nil {
+			return block
+		}
+		*last = sharedBlock{block, b, c.name, wait}
 	}
-	block := &c.spareBlocks[0]
-	c.spareBlocks = c.spareBlocks[1:]
-	block.Resource, block.Check, block.Rule = c.name, b.check, b.id
-	block.RetryAfter, block.Reason = time.Duration(max(retryAfter, 0)), reason
-	return block
+	return c.lastBlock.err
+}
+
+// A sharedBlock is a refusal with what made it. The error's own fields are the
+// caller's to read, so they are not read again here.
+type sharedBlock struct {
+	err  *BlockError
+	by   *binding
+	name string
+	wait time.Duration
 }

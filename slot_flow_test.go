@@ -24,6 +24,17 @@ func TestRateSlidesInHalfSeconds(t *testing.T) {
 	equal(t, "third half", r.passes(background, 10, "r"), 6)
 }
 
+func TestEachRefusalTellsItsOwnRuleAndWait(t *testing.T) {
+	r := newRig(t, flows(picket.FlowRule{Resource: "a", Limit: 1}, picket.FlowRule{Resource: "b", Limit: 1}))
+	r.passes(background, 1, "a")
+	r.passes(background, 1, "b")
+	first := r.try(background, "a")
+	equal(t, "another rule", r.refused(background, picket.CheckFlow, "b").Rule, "flow:b")
+	r.advance(ms + 1)
+	equal(t, "a later wait", r.refused(background, picket.CheckFlow, "b").RetryAfter, 999*ms)
+	equal(t, "the first error", first.Error(), `picket: "a" blocked by flow rule "flow:a" (retry after 1s)`)
+}
+
 func TestLongPeriodSlidesInTwentieths(t *testing.T) {
 	r := newRig(t, flows(picket.FlowRule{Resource: "r", Limit: 10, Per: 24 * time.Hour}))
 	equal(t, "at midnight", r.passes(background, 4, "r"), 4)

@@ -29,8 +29,8 @@ type row struct {
 }
 
 func main() {
-	rounds := flag.Int("rounds", 15, "turns for each contender")
-	turn := flag.Duration("turn", 40*time.Millisecond, "length of a turn")
+	rounds := flag.Int("rounds", 41, "turns for each contender")
+	turn := flag.Duration("turn", 25*time.Millisecond, "length of a turn")
 	only := flag.String("rows", "", "run only the rows that match this pattern")
 	profile := flag.String("profile", "", "run Picket alone on one core, and write a CPU profile to this file")
 	flag.Parse()

@@ -85,11 +85,11 @@ func sentinelHotKey(keys []string) contender {
 }
 
 func sentinelBlocked() contender {
-	must(flow.LoadRulesOfResource("closed", []*flow.Rule{{Resource: "closed"}}))
+	must(flow.LoadRulesOfResource("closed", []*flow.Rule{{Resource: "closed", Threshold: 1}}))
 	return contender{"sentinel-golang", func(_, n int) {
 		for range n {
-			if _, block := sentinel.Entry("closed"); block == nil {
-				log.Fatal("sentinel-golang let a call pass")
+			if e, block := sentinel.Entry("closed"); block == nil {
+				e.Exit() // one a second
 			}
 		}
 	}}

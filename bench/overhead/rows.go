@@ -80,7 +80,12 @@ func rows() []row {
 			resources := names("own", 2)
 			own := func(worker int) []string { return resources[worker : worker+1] }
 			guardSentinel(resources...)
-			return []contender{enterAndExit(background, guarded(resources...), own), sentinelPasses(own)}
+			// Two Guards share nothing at all, which shows how far the machine itself scales.
+			apart := []contender{enterAndExit(background, guarded(resources...), own), enterAndExit(background, guarded(resources...), own)}
+			return []contender{
+				enterAndExit(background, guarded(resources...), own), sentinelPasses(own),
+				{"a Guard for each core", func(worker, n int) { apart[worker].run(worker, n) }},
+			}
 		}},
 		{"in a request's context", func() []contender {
 			return []contender{enterAndExit(requestContext(), guarded("guarded"), shared("guarded")), floor()}
@@ -118,11 +123,11 @@ func picketHotKey(keys []string) contender {
 }
 
 func picketBlocked() contender {
-	g, ctx := newGuard(picket.Rules{Flow: []picket.FlowRule{{Resource: "closed"}}}), context.Background()
+	g, ctx := newGuard(picket.Rules{Flow: []picket.FlowRule{{Resource: "closed", Limit: 1}}}), context.Background()
 	return contender{"Picket", func(_, n int) {
 		for range n {
-			if _, err := g.Enter(ctx, "closed"); err == nil {
-				log.Fatal("Picket let a call pass")
+			if e, err := g.Enter(ctx, "closed"); err == nil {
+				e.Exit() // one a second
 			}
 		}
 	}}
