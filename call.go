@@ -16,12 +16,13 @@ type call struct {
 	generation atomic.Uint64
 	stripe     stats.Stripe
 
-	ctx     context.Context
-	scope   *scope
-	name    string
-	kind    ResourceKind
-	request Request
-	args    []Option
+	ctx        context.Context
+	scope      *scope
+	name       string
+	kind       ResourceKind
+	request    Request
+	args       []Option
+	hadOptions bool // so the three above may be set
 	callState
 
 	resource *resource
@@ -68,9 +69,11 @@ type callState struct {
 
 func (c *call) begin(ctx context.Context, scope *scope, resource string) {
 	c.ctx, c.scope, c.name = ctx, scope, resource
-	c.kind, c.request = KindCommon, nil
-	c.args = c.args[:0]
-	c.callState = callState{count: 1}
+	c.callState = callState{}
+	c.count = 1
+	if c.hadOptions {
+		c.kind, c.request, c.args, c.hadOptions = "", nil, c.args[:0], false
+	}
 	c.rates, c.gauges, c.grants = c.rates[:0], c.gauges[:0], c.grants[:0]
 }
 
@@ -106,11 +109,12 @@ func (c *call) enter() (err error) {
 }
 
 // recentIndex is a hash too weak for a table but nearly free.
-func recentIndex(name string) int {
+func recentIndex(name string) uint {
 	if name == "" {
 		return 0
 	}
-	return (len(name) + int(name[len(name)-1]) + int(name[len(name)/2])<<2) % len(call{}.recent)
+	n := uint(len(name))
+	return (n + uint(name[n-1]) + uint(name[n/2])<<2) % uint(len(call{}.recent))
 }
 
 func (c *call) findResource() *resource {
@@ -134,20 +138,25 @@ func (c *call) next() error {
 func (c *call) exit() {
 	g := c.guard
 	c.now = max(g.clock.now(), c.now)
-	exits := c.chain.exits
-	if c.plan.revision != g.rules.Load().revision {
-		// The breakers of this moment hear of the call, and a slot that has
-		// lost its rules must still release what it took.
-		c.plan = g.planOf(c.resource)
-		exits = c.chain.everyExit()
-	}
-	if c.chain.custom {
-		c.exitCustom(exits)
+	if c.plan.revision != g.rules.Load().revision || c.chain.custom {
+		c.exitUnusually()
 		return
 	}
-	for _, exit := range exits {
+	for _, exit := range c.chain.exits {
 		exit(c)
 	}
+}
+
+// exitUnusually runs the exit steps of a chain with users' slots, or of a call that
+// has outlived its rules.
+func (c *call) exitUnusually() {
+	exits := c.chain.exits
+	if p := c.guard.planOf(c.resource); p != c.plan {
+		// The breakers of this moment hear of the call, and a slot that has
+		// lost its rules must still release what it took.
+		c.plan, exits = p, c.chain.everyExit()
+	}
+	c.exitCustom(exits)
 }
 
 // takeBack turns a call into a refused one, wherever it had got to. The chain

@@ -193,7 +193,7 @@ func (c *call) prepare() {
 		// A user's slot must not go missing just because a table is full.
 		c.plan = g.planOf(r)
 		c.chain = c.plan.standard
-		if ch := g.shapeChain(c.name, c.kind); ch.changed {
+		if ch := g.shapeChain(c.name, c.resourceKind()); ch.changed {
 			c.chain = newChain(ch.links, c.plan)
 		}
 		return

@@ -23,14 +23,15 @@ type Clock interface {
 type clock struct {
 	base   time.Time
 	epoch  int64
+	since  func(time.Time) time.Duration
 	custom Clock
 	latest atomic.Int64
 }
 
 func (c *clock) start(custom Clock) error {
-	c.base, c.custom = time.Now(), custom
+	c.base, c.since, c.custom = time.Now(), time.Since, custom
 	if custom != nil {
-		c.base = custom.Now()
+		c.base, c.since = custom.Now(), c.customSince
 	}
 	if c.base.Unix() < 0 || c.base.Year() > 2150 {
 		return fmt.Errorf("picket: the clock reads %v, which is not from 1970 to 2150", c.base)
@@ -39,19 +40,15 @@ func (c *clock) start(custom Clock) error {
 	return nil
 }
 
-func (c *clock) now() int64 {
-	if c.custom != nil {
-		return c.customNow()
-	}
-	return c.epoch + int64(time.Since(c.base))
-}
+func (c *clock) now() int64 { return c.epoch + int64(c.since(c.base)) }
 
-func (c *clock) customNow() int64 {
-	now := c.epoch + int64(c.custom.Now().Sub(c.base))
+// customSince never goes backwards.
+func (c *clock) customSince(base time.Time) time.Duration {
+	elapsed := int64(c.custom.Now().Sub(base))
 	for {
 		latest := c.latest.Load()
-		if now <= latest || c.latest.CompareAndSwap(latest, now) {
-			return max(now, latest)
+		if elapsed <= latest || c.latest.CompareAndSwap(latest, elapsed) {
+			return time.Duration(max(elapsed, latest))
 		}
 	}
 }

@@ -102,7 +102,8 @@ func (c *call) claim(generation, step uint64) bool {
 }
 
 func (c *call) end(generation uint64, outcome Outcome, err error) {
-	if c.claim(generation, exited) {
+	// Trying first spares the usual exit a function call.
+	if c != nil && c.generation.CompareAndSwap(generation, generation+exited) || c.claim(generation, exited) {
 		c.record(outcome, err)
 		c.exit()
 		c.guard.calls.Put(c)

@@ -1,6 +1,9 @@
 package picket
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // maxCount keeps sums of batch counts far from overflow.
 const maxCount = 1 << 40
@@ -68,7 +71,10 @@ type Request interface {
 	Part(part RequestPart, name string) (value string, ok bool)
 }
 
+func (c *call) resourceKind() ResourceKind { return cmp.Or(c.kind, KindCommon) }
+
 func (c *call) apply(options []Option) error {
+	c.hadOptions = true
 	for i := range options {
 		switch o := &options[i]; o.kind {
 		case optionInbound:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -116,9 +117,13 @@ func askBreakers(c *call) error {
 }
 
 func exitBreaker(c *call) {
-	if c.plan.forced == "" {
-		for _, b := range c.plan.breakers {
-			b.hear(c)
+	for _, b := range c.plan.breakers {
+		bad := c.outcome == Failure
+		if b.slowerThan != nil {
+			bad = c.latency() > *b.slowerThan
+		}
+		if c.plan.forced == "" && (c.outcome != Ignored || bad) && (len(c.probes) == 0 || !c.settleProbe(b.Breaker, bad)) {
+			b.Record(c.now, bad)
 		}
 	}
 	if len(c.probes) > 0 {
@@ -126,22 +131,14 @@ func exitBreaker(c *call) {
 	}
 }
 
-func (b *boundBreaker) hear(c *call) {
-	bad := c.outcome == Failure
-	if b.slowerThan != nil {
-		bad = c.latency() > *b.slowerThan
+// settleProbe reports whether the call was a probe of that breaker.
+func (c *call) settleProbe(b *breaker.Breaker, bad bool) bool {
+	i := slices.IndexFunc(c.probes, func(h probeHold) bool { return h.breaker == b })
+	if i >= 0 {
+		b.Settle(c.now, c.probes[i].probe, bad)
+		c.probes = slices.Delete(c.probes, i, i+1)
 	}
-	if c.outcome == Ignored && !bad {
-		return
-	}
-	for i, h := range c.probes {
-		if h.breaker == b.Breaker {
-			b.Settle(c.now, h.probe, bad)
-			c.probes = append(c.probes[:i], c.probes[i+1:]...)
-			return
-		}
-	}
-	b.Record(c.now, bad)
+	return i >= 0
 }
 
 // abandonProbes frees the places of the call's probes that have no result.

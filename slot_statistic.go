@@ -28,7 +28,7 @@ func enterStatistic(c *call) error {
 		} else {
 			taps = lane.Pass(c.now, c.count, &c.stripe)
 		}
-		if taps != nil {
+		if taps != nil && (len(c.rates) == 0 || c.rates[0].counter != taps.SoleRate) {
 			c.feed(taps)
 		}
 	}

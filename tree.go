@@ -81,7 +81,7 @@ func (t *tree) addResource(c *call, rules *ruleSet) *resource {
 	}
 	r := t.findResource(name)
 	if r == nil {
-		r = &resource{name: strings.Clone(name), kind: c.kind, shared: name == Overflow}
+		r = &resource{name: strings.Clone(name), kind: c.resourceKind(), shared: name == Overflow}
 		r.owner = r
 		if r.shared {
 			r.kind = KindCommon

@@ -20,6 +20,8 @@ type Taps struct {
 	Meters []*Meter
 	// RatesOnly says that no meter needs to hear of exits.
 	RatesOnly bool
+	// SoleRate is the counter of a lane that feeds nothing else, or nil.
+	SoleRate *window.Counter
 }
 
 // Tap makes the lane feed m, and adds to m what the lane has counted in the
@@ -66,7 +68,11 @@ func (l *Lane) retap(change func([]*Meter) []*Meter) {
 		return
 	}
 	needsExits := slices.ContainsFunc(meters, func(m *Meter) bool { return m.InFlight != nil || m.Health != nil })
-	l.taps.Store(&Taps{Meters: meters, RatesOnly: !needsExits})
+	taps := &Taps{Meters: meters, RatesOnly: !needsExits}
+	if len(meters) == 1 && taps.RatesOnly {
+		taps.SoleRate = meters[0].Passes
+	}
+	l.taps.Store(taps)
 }
 
 // Health is the second window of completed calls.
