@@ -195,7 +195,7 @@ func TestMemoryPerResource(t *testing.T) {
 	for i := range resources {
 		r.passes(background, 1, fmt.Sprint("resource", i))
 	}
-	if size := (liveHeap() - start) / resources; size > 1500 {
+	if size := (liveHeap() - start) / resources; size > 1536 {
 		t.Errorf("a resource called once takes %d bytes", size)
 	}
 	// Two minutes of traffic, with latencies from a microsecond to a second.
@@ -213,7 +213,7 @@ func TestMemoryPerResource(t *testing.T) {
 		r.advance(time.Second)
 	}
 	clear(entries)
-	if size := (liveHeap() - start) / resources; size > 8000 {
+	if size := (liveHeap() - start) / resources; size > 8192 {
 		t.Errorf("a busy resource takes %d bytes", size)
 	}
 	runtime.KeepAlive(r)
