@@ -17,7 +17,9 @@ func rulesCommand() *cobra.Command {
 		Use:   "rules",
 		Short: "Check, convert and suggest rule files",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("rules needs a command: check, convert or suggest") },
+		RunE: func(*cobra.Command, []string) error {
+			return usagef("rules needs a command: check, convert or suggest")
+		},
 	}
 	cmd.AddCommand(rulesCheckCommand(), rulesConvertCommand(), rulesSuggestCommand())
 	return cmd

@@ -99,7 +99,9 @@ func eachSource(t *testing.T, dir string, skip []string, visit func(*ast.File)) 
 
 func apiSurface(t *testing.T) (lines []string) {
 	eachSource(t, ".", []string{"internal", "bench", "testdata"}, func(file *ast.File) {
-		add := func(format string, args ...any) { lines = append(lines, file.Name.Name+": "+fmt.Sprintf(format, args...)) }
+		add := func(format string, args ...any) {
+			lines = append(lines, file.Name.Name+": "+fmt.Sprintf(format, args...))
+		}
 		for _, decl := range file.Decls {
 			switch d := decl.(type) {
 			case *ast.FuncDecl:
