@@ -21,7 +21,7 @@ import (
 	"github.com/picket/picket/internal/httpguard"
 )
 
-// Unmatched, "(unmatched)", is the one resource of all requests that match no route.
+// Unmatched is the one resource of all requests that match no route: "(unmatched)".
 const Unmatched = httpguard.Unmatched
 
 // Options has the settings of a server's middleware. The zero value works.
