@@ -229,7 +229,7 @@ func TestAllocations(t *testing.T) {
 			}
 		})
 		// The race detector makes sync.Pool drop records.
-		if got > c.most && !raceDetector {
+		if got > c.most && !raceDetector() {
 			t.Errorf("%s: %v allocations, want at most %v", name, got, c.most)
 		}
 	}

@@ -3,6 +3,8 @@ package picket_test
 import (
 	"context"
 	"errors"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -220,4 +222,9 @@ func panics(fn func()) (value any) {
 	defer func() { value = recover() }()
 	fn()
 	return nil
+}
+
+func raceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -3,8 +3,6 @@ package picket_test
 import (
 	"context"
 	"errors"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -267,7 +265,7 @@ func TestAdaptiveDropsACallWhoseCallerLeftWhileItYielded(t *testing.T) {
 }
 
 func TestAdaptivePassDoesNotAllocate(t *testing.T) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if raceDetector() {
 		t.Skip("the race detector makes sync.Pool drop what it is given")
 	}
 	g := newGuard(t, picket.Config{Rules: adaptives(

@@ -1,5 +1,0 @@
-//go:build race
-
-package picket_test
-
-const raceDetector = true
