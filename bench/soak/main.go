@@ -24,6 +24,9 @@ var errFailed = errors.New("failed")
 type soak struct {
 	guard                      *picket.Guard
 	passed, blocked, abandoned atomic.Int64
+	// working is locked to read the heap, which otherwise includes whatever is
+	// allocated during the collection.
+	working sync.RWMutex
 }
 
 func main() {
@@ -46,22 +49,26 @@ func main() {
 	for range 32 {
 		wg.Go(func() {
 			for ; ctx.Err() == nil; time.Sleep(*pause) {
+				s.working.RLock()
 				s.call()
+				s.working.RUnlock()
 			}
 		})
 	}
 	wg.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+			s.working.RLock()
 			if err := g.SetRules(randomRules()); err != nil {
 				log.Fatal(err)
 			}
 			g.Snapshot()
+			s.working.RUnlock()
 		}
 	})
 	var heap [5]uint64
 	for i := range heap {
 		time.Sleep(*length / 6)
-		heap[i] = liveHeap()
+		heap[i] = s.liveHeap()
 	}
 	wg.Wait()
 	g.Close()
@@ -72,7 +79,7 @@ func main() {
 	require(in.Concurrency == 0, "%d calls are in flight", in.Concurrency)
 	require(in.Total.Passed == s.passed.Load() && in.Total.Blocked == s.blocked.Load(), "the Guard counted %+v", in.Total)
 	require(in.Total.Passed == in.Total.Completed+in.Ignored, "exits do not add up to passes: %+v", in)
-	require(heap[4] < heap[2]*5/4, "the heap is still growing")
+	require(heap[4] < heap[2]*11/10, "the heap is still growing")
 	time.Sleep(100 * time.Millisecond) // the last events
 	require(runtime.NumGoroutine() <= goroutines, "%d goroutines are left", runtime.NumGoroutine()-goroutines)
 	fmt.Println("consistent")
@@ -84,7 +91,9 @@ func require(ok bool, format string, args ...any) {
 	}
 }
 
-func liveHeap() uint64 {
+func (s *soak) liveHeap() uint64 {
+	s.working.Lock()
+	defer s.working.Unlock()
 	runtime.GC()
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
