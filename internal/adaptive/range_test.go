@@ -10,11 +10,14 @@ import (
 
 const ms = time.Millisecond
 
-// quick reports whether to leave out the longest simulations. They run on one
-// goroutine, so the race detector has nothing to find in them and only slows them.
-func quick() bool {
+// long marks the longest simulations. They run on one goroutine, so the race
+// detector has nothing to find in them and only slows them.
+func long(t *testing.T) {
+	t.Helper()
 	info, ok := debug.ReadBuildInfo()
-	return testing.Short() || ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if testing.Short() || ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("a long simulation: run it without -short and -race")
+	}
 }
 
 func (st stage) capacity() float64 { return float64(st.workers) / st.job.Seconds() }
@@ -92,15 +95,13 @@ func walkThroughLoads(t *testing.T, s *simulation, normal stage) {
 }
 
 func TestRange(t *testing.T) {
+	long(t)
 	points := []stage{
 		{workers: 4, job: 2 * ms}, {workers: 4, job: 200 * ms}, {workers: 10, job: 70 * ms}, {workers: 16, job: 5 * ms},
 		{workers: 32, job: 20 * ms}, {workers: 120, job: 50 * ms}, {workers: 500, job: 2 * ms}, {workers: 500, job: 200 * ms},
 	}
 	for i, point := range points {
 		for _, sh := range []shape{fixed(), logNormal("log-normal", 0.5)} {
-			if point.workers > 32 && quick() {
-				continue
-			}
 			t.Run(fmt.Sprintf("%d workers of %v, %s", point.workers, point.job, sh.name), func(t *testing.T) {
 				t.Parallel()
 				walkThroughLoads(t, guarded(uint64(i), sh, pool, 10*point.job), point)
@@ -111,6 +112,7 @@ func TestRange(t *testing.T) {
 }
 
 func TestOtherServers(t *testing.T) {
+	long(t)
 	point := stage{workers: 32, job: 20 * ms}
 	for name, s := range map[string]*simulation{
 		"sharing, fixed":      guarded(1, fixed(), sharing, 200*ms),
@@ -134,6 +136,7 @@ func TestAnyOverload(t *testing.T) {
 }
 
 func TestLoadThatCreepsUp(t *testing.T) {
+	long(t)
 	point := stage{workers: 32, job: 20 * ms}
 	s := guarded(1, logNormal("", 0.5), pool, 200*ms)
 	for load := 0.5; load < 1.5; load += 0.02 {
@@ -145,10 +148,7 @@ func TestLoadThatCreepsUp(t *testing.T) {
 }
 
 func TestAnHourOfOverloadNeitherDriftsNorSwings(t *testing.T) {
-	minutes := 60
-	if quick() {
-		minutes = 1
-	}
+	long(t)
 	for _, sh := range []shape{fixed(), logNormal("log-normal", 0.5)} {
 		t.Run(sh.name, func(t *testing.T) {
 			t.Parallel()
@@ -157,7 +157,7 @@ func TestAnHourOfOverloadNeitherDriftsNorSwings(t *testing.T) {
 			s.run(second.at(0.5))
 			s.run(second.lasting(200))
 			var limits, served []float64
-			for range minutes {
+			for range 60 {
 				var limit float64
 				for range 60 {
 					got := s.run(second)
@@ -176,6 +176,7 @@ func TestAnHourOfOverloadNeitherDriftsNorSwings(t *testing.T) {
 }
 
 func TestUnevenLatencyIsNoOverload(t *testing.T) {
+	long(t)
 	for _, sh := range []shape{logNormal("long tail", 1.5), bimodal("cache misses", 0.1, 50), bimodal("two kinds", 0.5, 50)} {
 		for _, workers := range []int{8, 32, 300} {
 			point := stage{workers: workers, job: 20 * ms}
@@ -185,6 +186,7 @@ func TestUnevenLatencyIsNoOverload(t *testing.T) {
 }
 
 func TestChangeWithRoomToSpareIsNoOverload(t *testing.T) {
+	long(t)
 	usual := stage{length: 2 * time.Second, workers: 1e6, job: 20 * ms, rate: 2000}
 	slower, busier := usual, usual
 	slower.job, slower.length = 100*ms, 20*time.Second
