@@ -25,11 +25,10 @@ func serve(s settings) error {
 	if err != nil {
 		return err
 	}
-	perRound := timeOfRound()
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		job, _ := time.ParseDuration(r.URL.RawQuery)
 		err := guard(r.Context(), func(ctx context.Context) error {
-			compute(int(job / perRound))
+			compute(job)
 			return ctx.Err()
 		})
 		if errors.Is(err, errRefused) {
@@ -42,23 +41,18 @@ func serve(s settings) error {
 	return err
 }
 
-// compute does a fixed amount of work, however often it is preempted.
-func compute(rounds int) {
-	var block [4096]byte
-	for range rounds {
+// compute holds the core for job, however often it is preempted. It counts time
+// and not rounds, because a shared host's cores change speed during a run.
+func compute(job time.Duration) {
+	const preempted = 100 * time.Microsecond // far longer than a round
+	var block [1024]byte
+	for last := time.Now(); job > 0; {
 		sum := sha256.Sum256(block[:])
 		copy(block[:], sum[:])
+		now := time.Now()
+		job -= min(now.Sub(last), preempted)
+		last = now
 	}
-}
-
-func timeOfRound() time.Duration {
-	best := time.Hour
-	for range 50 {
-		start := time.Now()
-		compute(500)
-		best = min(best, time.Since(start))
-	}
-	return best / 500
 }
 
 // loadServer starts the server in a process of its own and sends it calls over loopback.
