@@ -137,13 +137,14 @@ func (c *controller) afterWatch(w *window, now time.Duration) {
 		c.phase = cruising
 	case found >= congested:
 		rate := float64(w.ended) / w.span(now)
-		c.capacity = max(c.watch.now.rate, c.watch.last.rate, rate/8)
+		// Lost calls can end in a burst, so they stand for no more than was once served.
+		c.capacity = max(c.watch.now.rate, c.watch.last.rate, min(rate/8, max(c.watch.rate, 1/c.watch.cost)))
 		c.jobTime, c.spread, c.trusted = c.watch.cost, c.watch.spread, c.watch.age > 32
 		if found == congested {
 			c.phase = measuring
 			return
 		}
-		c.shedding = true
+		c.shedding, c.keepUntil = true, now+keepLimit
 		c.startProbe(w, max(rate*w.mean(), min(c.knee(), float64(w.peak))))
 	case now >= c.keepUntil:
 		c.limit = c.ceiling
