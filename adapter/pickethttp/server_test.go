@@ -243,14 +243,14 @@ func TestWhatTripsABreaker(t *testing.T) {
 
 func TestNoRequestLeaksItsPlace(t *testing.T) {
 	g := newGuard(t, picket.Rules{Concurrency: []picket.ConcurrencyRule{{Resource: "POST /{how}", Limit: 2}, {Resource: "/{how}", Limit: 2}}})
-	entered, left := make(chan struct{}), make(chan any)
+	hangUp, left := make(chan context.CancelFunc, 1), make(chan any, 1)
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /{how}", func(w http.ResponseWriter, r *http.Request) {
 		switch r.PathValue("how") {
 		case "panic":
 			panic("bug")
 		case "disconnect":
-			entered <- struct{}{}
+			(<-hangUp)()
 			<-r.Context().Done()
 			w.WriteHeader(http.StatusInternalServerError)
 		}
@@ -260,23 +260,28 @@ func TestNoRequestLeaksItsPlace(t *testing.T) {
 		defer func() { left <- recover() }()
 		h.ServeHTTP(w, r)
 	}))
+	// One request at a time: cancelling one whose answer is arriving can close a
+	// pooled connection that the next has already taken.
 	for i := range 100 {
 		how := []string{"panic", "disconnect"}[i%2]
 		ctx, cancel := context.WithCancel(t.Context())
-		r, _ := http.NewRequestWithContext(ctx, http.MethodPost, server.URL+"/"+how, nil)
-		go func() {
-			if resp, err := server.Client().Do(r); err == nil {
-				resp.Body.Close()
-			}
-		}()
 		if how == "disconnect" {
-			<-entered
-			cancel()
+			hangUp <- cancel
 		}
+		r, _ := http.NewRequestWithContext(ctx, http.MethodPost, server.URL+"/"+how, nil)
+		resp, err := server.Client().Do(r)
+		if err == nil {
+			resp.Body.Close()
+		} else if ctx.Err() == nil {
+			t.Fatalf("%s: %v", how, err)
+		}
+		if how == "disconnect" && ctx.Err() == nil {
+			t.Fatalf("a request did not reach its handler: %s", resp.Status)
+		}
+		cancel()
 		if p := <-left; (p == "bug") != (how == "panic") {
 			t.Fatalf("%s: the server recovered %v", how, p)
 		}
-		cancel()
 	}
 	for _, resource := range []string{"POST /{how}", "/{how}"} {
 		if s := stats(g, resource); s.Concurrency != 0 || s.Total.Failed != 50 || s.Ignored != 50 {
