@@ -85,10 +85,26 @@ func (w unsniffed) WriteHeader(status int) {
 func (w unsniffed) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
+	transport := u.requests
 	if r.Header["Upgrade"] != nil {
-		return u.upgrades.RoundTrip(r)
+		transport = u.upgrades
 	}
-	return u.requests.RoundTrip(r)
+	resp, err := transport.RoundTrip(r)
+	if cancelledByAnother(r, err) && isSafeToRepeat(r) {
+		return transport.RoundTrip(r)
+	}
+	return resp, err
+}
+
+// cancelledByAnother reports whether r lost its connection to another client's
+// hang-up. net/http pools a connection before it hands over an answer with no
+// body, and closes it if that request is cancelled in between.
+func cancelledByAnother(r *http.Request, err error) bool {
+	return errors.Is(err, context.Canceled) && r.Context().Err() == nil
+}
+
+func isSafeToRepeat(r *http.Request) bool {
+	return r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
 }
 
 func (u *upstream) rewrite(r *httputil.ProxyRequest) {
@@ -140,10 +156,20 @@ func (u *upstream) fail(w http.ResponseWriter, r *http.Request, err error) {
 		// The client's fault must not open the breaker for everyone.
 		status = http.StatusBadRequest
 		httpguard.Explain(w, context.Canceled)
-	} else if now := time.Now().Unix(); u.loggedAt.Swap(now) != now {
-		u.logger.Warn("the upstream failed", "upstream", u.Upstream, "status", status, "error", err)
+	} else if cancelledByAnother(r, err) {
+		httpguard.Explain(w, err)
+		u.warn("another client's hang-up closed the connection to the upstream", status, err)
+	} else {
+		u.warn("the upstream failed", status, err)
 	}
 	http.Error(w, http.StatusText(status), status)
+}
+
+// warn logs at most once a second.
+func (u *upstream) warn(message string, status int, err error) {
+	if now := time.Now().Unix(); u.loggedAt.Swap(now) != now {
+		u.logger.Warn(message, "upstream", u.Upstream, "status", status, "error", err)
+	}
 }
 
 type clientBodyKey struct{}
