@@ -53,6 +53,7 @@ type rig struct {
 	*Server
 	t          *testing.T
 	token, rls *pipes
+	stop       context.CancelFunc
 }
 
 func start(t *testing.T, c Config, documents ...string) *rig {
@@ -67,9 +68,9 @@ func start(t *testing.T, c Config, documents ...string) *rig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{s, t, newPipes(), newPipes()}
-	done := make(chan error)
 	ctx, stop := context.WithCancel(context.Background())
+	r := &rig{s, t, newPipes(), newPipes(), stop}
+	done := make(chan error)
 	go func() { done <- s.Serve(ctx, Listeners{Token: r.token, RLS: r.rls}) }()
 	t.Cleanup(func() {
 		stop()

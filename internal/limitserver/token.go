@@ -82,7 +82,13 @@ func (t *tokenService) serve(ctx context.Context, conn net.Conn) {
 		case errors.Is(err, tokenwire.ErrUnknown):
 			t.undecided("unknown_type")
 		case r.Type == tokenwire.Ping:
-			c.reply(t.ping(c, r))
+			reply := t.ping(c, r)
+			// A stopping server has dropped other clients already, and this one would
+			// keep too large a share of each limit for the whole outage.
+			if ctx.Err() != nil {
+				return
+			}
+			c.reply(reply)
 		case t.config.Redis != nil && acquire(own, t.slots):
 			parallel.Go(func() {
 				c.reply(t.answer(ctx, r, group))

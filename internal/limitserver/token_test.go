@@ -1,11 +1,13 @@
 package limitserver
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -157,6 +159,8 @@ func TestUnrulyClientsHarmNoOther(t *testing.T) {
 		ping, _ := tokenwire.Request{Namespace: "deaf"}.Append(nil)
 		deaf.send(bytes.Repeat(ping, 10))
 		r.connect("").send([]byte{0, 20, 1}) // half a frame
+		// The server must note who spoke before it chooses whom to drop.
+		synctest.Wait()
 		var idle []*client
 		for range 100 {
 			idle = append(idle, r.connect(""))
@@ -185,5 +189,32 @@ func TestNamespacesAreBounded(t *testing.T) {
 		}
 		equal(t, "one more", r.connect("").ask(tokenwire.Request{Namespace: "more"}).Status, tokenwire.Fail)
 		equal(t, "a known one", r.connect("").ask(tokenwire.Request{Namespace: "1"}).Connections, 2)
+	})
+}
+
+// A lingeringConn takes a second to close.
+type lingeringConn struct{ net.Conn }
+
+func (c lingeringConn) Close() error {
+	time.Sleep(time.Second)
+	return c.Conn.Close()
+}
+
+func TestAStoppingServerReportsNoSmallerFleet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, Config{}, "[]")
+		r.connect("shop")
+		near, far := net.Pipe()
+		r.token.conns <- lingeringConn{far}
+		last, ping := &client{near, t, bufio.NewReader(near)}, tokenwire.Request{Namespace: "shop"}
+		equal(t, "clients", last.ask(ping).Connections, 2)
+
+		r.stop()
+		synctest.Wait()
+		frame, _ := ping.Append(nil)
+		last.send(frame)
+		if payload, err := tokenwire.ReadFrame(last.in); err == nil {
+			t.Errorf("the ping was answered with %x", payload)
+		}
 	})
 }
