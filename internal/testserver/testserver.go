@@ -158,13 +158,19 @@ func Program(t testing.TB, name string) string {
 
 // FreeAddr returns a loopback address on which nothing listens. Its port is
 // below those that the system hands out, so no client takes it while its server
-// is down.
+// is down, and no other test gets it until this one ends.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
 	var err error
 	for range 100 {
 		// Redis Cluster also listens 10,000 above its port.
 		addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(12000+rand.IntN(10000)))
+		// The UDP port of the same number is a lock that other test processes see.
+		var lock net.PacketConn
+		if lock, err = net.ListenPacket("udp", addr); err != nil {
+			continue
+		}
+		t.Cleanup(func() { lock.Close() })
 		var l net.Listener
 		if l, err = net.Listen("tcp", addr); err == nil {
 			l.Close()

@@ -60,3 +60,14 @@ func TestLifeOfAServer(t *testing.T) {
 		})
 	}
 }
+
+func TestNoAddressIsGivenTwice(t *testing.T) {
+	given := map[string]bool{}
+	for range 500 {
+		addr := testserver.FreeAddr(t)
+		if given[addr] {
+			t.Fatalf("%s was given twice", addr)
+		}
+		given[addr] = true
+	}
+}
