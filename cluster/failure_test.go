@@ -173,6 +173,10 @@ func TestRedisCluster(t *testing.T) {
 	slot := int(clients[0].ClusterKeySlot(t.Context(), "picket:v1:shop:sliding:3600000:moved").Val())
 	target := (slot*3/16384 + 1) % 3
 	id := clients[target].Do(t.Context(), "cluster", "myid").Val()
+	// With an older epoch, the target would give the slot back at the owner's next gossip.
+	if err := clients[target].Do(t.Context(), "cluster", "bumpepoch").Err(); err != nil {
+		t.Fatal(err)
+	}
 	for i := range clients {
 		if err := clients[(target+i)%3].Do(t.Context(), "cluster", "setslot", slot, "node", id).Err(); err != nil {
 			t.Fatal(err)

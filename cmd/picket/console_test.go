@@ -60,9 +60,9 @@ func (p *picketProcess) await(pattern string) string {
 // A consoleClient calls a console's API with the admin token, or once it has
 // signed in as a browser does.
 type consoleClient struct {
-	url    string
-	client http.Client
-	csrf   string
+	url  string
+	jar  http.CookieJar
+	csrf string
 }
 
 func startConsole(t *testing.T, dir string) (*picketProcess, *consoleClient) {
@@ -76,13 +76,13 @@ func (c *consoleClient) try(method, path, body string) (answer map[string]any, e
 	if err != nil {
 		return nil, err
 	}
-	if c.client.Jar == nil {
+	if c.jar == nil {
 		req.Header.Set("Authorization", "Bearer "+testAdminToken)
 	} else {
 		req.Header.Set("X-CSRF-Token", c.csrf)
 		req.Header.Set("If-Match", "*")
 	}
-	resp, err := c.client.Do(req)
+	resp, err := (&http.Client{Transport: unpooled.Transport, Jar: c.jar}).Do(req)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func signInByLink(t *testing.T, link string) *consoleClient {
 	t.Helper()
 	url, secret, _ := strings.Cut(strings.TrimSpace(link), "/#link=")
 	c := &consoleClient{url: url}
-	c.client.Jar, _ = cookiejar.New(nil)
+	c.jar, _ = cookiejar.New(nil)
 	c.csrf, _ = c.do(t, "POST", "/session", `{"link":"`+secret+`"}`)["csrfToken"].(string)
 	return c
 }
@@ -179,13 +179,18 @@ func TestProxyFollowsTheConsole(t *testing.T) {
 	t.Parallel()
 	console, c := startConsole(t, t.TempDir())
 	token := c.do(t, "POST", "/tokens", `{"app":"shop"}`)["secret"].(string)
-	args := []string{"--app", "shop", "--console", c.url, "--console-token", token, "--rules-copy-dir", filepath.Join(t.TempDir(), "copies")}
+	copies := filepath.Join(t.TempDir(), "copies")
+	args := []string{"--app", "shop", "--console", c.url, "--console-token", token, "--rules-copy-dir", copies}
 	p := startProxy(t, args...)
 	p.expect("/orders", 200, 200)
 	c.do(t, "PUT", "/apps/shop/rules", limitOn("/orders", 0))
 	testserver.Eventually(t, "the console to see blocks", func() bool {
 		p.get(p.url + "/orders")
 		return c.do(t, "GET", "/apps/shop", "")["traffic"].(map[string]any)["blocked"].(float64) > 0
+	})
+	testserver.Eventually(t, "the copy, which is written after the rules apply", func() bool {
+		text, _ := os.ReadFile(filepath.Join(copies, "console-shop.json"))
+		return strings.Contains(string(text), "/orders")
 	})
 	console.kill()
 	p.expect("/orders", 429)

@@ -16,6 +16,10 @@ import (
 	"github.com/picket/picket/internal/testserver"
 )
 
+// unpooled keeps no connections: closing any httptest server empties the default
+// pool, which can break a parallel test's request.
+var unpooled = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+
 // A runningProxy is "picket proxy" on free ports, in front of a service that
 // answers every request.
 type runningProxy struct {
@@ -63,7 +67,7 @@ func (p *runningProxy) logged() string {
 }
 
 func (p *runningProxy) get(url string) (status int, body string) {
-	resp, err := http.Get(url)
+	resp, err := unpooled.Get(url)
 	if err != nil {
 		p.t.Fatal(err)
 	}

@@ -72,7 +72,7 @@ func answeredOK(t *testing.T, path string, requests map[string]int) int {
 	for addr, n := range requests {
 		for range n {
 			sent.Go(func() {
-				resp, err := http.Get("http://" + addr + path)
+				resp, err := unpooled.Get("http://" + addr + path)
 				if err != nil {
 					t.Error(err)
 					return
@@ -137,7 +137,6 @@ flow:
 		p.await(t, "Redis is back")
 	}
 	want("/after", uneven, 30)
-	http.DefaultClient.CloseIdleConnections()
 }
 
 func TestServerCommand(t *testing.T) {
@@ -161,7 +160,7 @@ func TestServerCommand(t *testing.T) {
 			}
 		}
 	}
-	resp, err := http.Get("http://" + admin + "/metrics")
+	resp, err := unpooled.Get("http://" + admin + "/metrics")
 	if err != nil {
 		t.Fatal(err)
 	}

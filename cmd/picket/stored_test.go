@@ -141,7 +141,7 @@ func TestStoredConsole(t *testing.T) {
 		t.Helper()
 		req, _ := http.NewRequest(http.MethodGet, admin.url+path, nil)
 		req.Header.Set("Authorization", "Bearer "+token)
-		resp, err := http.DefaultClient.Do(req)
+		resp, err := unpooled.Do(req)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -168,7 +168,7 @@ func TestStoredConsole(t *testing.T) {
 	}
 	expectRulesV1(t, get("/api/v1/apps/shop/rules", recorded.ViewerToken))
 	user := &consoleClient{url: admin.url}
-	user.client.Jar, _ = cookiejar.New(nil)
+	user.jar, _ = cookiejar.New(nil)
 	user.do(t, http.MethodPost, "/session", fmt.Sprintf(`{"name":%q,"password":%q}`, recorded.User, recorded.Password))
 }
 

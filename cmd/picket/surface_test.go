@@ -10,7 +10,6 @@ import (
 	"go/types"
 	"io/fs"
 	"maps"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -255,7 +254,7 @@ func commandPortRoutes(t *testing.T) (lines []string) {
 		t.Fatal(err)
 	}
 	defer port.Close()
-	resp, err := http.Get("http://" + port.Addr().String() + "/api")
+	resp, err := unpooled.Get("http://" + port.Addr().String() + "/api")
 	if err != nil {
 		t.Fatal(err)
 	}

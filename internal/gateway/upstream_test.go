@@ -44,14 +44,19 @@ func TestOneClientsHangUpIsNotAnothersFailure(t *testing.T) {
 			defer p.Close()
 
 			answer := httptest.NewRecorder()
+			var pooled atomic.Bool
 			trace := &httptrace.ClientTrace{PutIdleConn: func(error) {
+				pooled.Store(true)
 				go func() {
 					defer close(secondDone)
 					p.ServeHTTP(answer, httptest.NewRequest(tt.method, "/second", strings.NewReader(tt.body)))
 				}()
 				<-secondDone
 			}}
-			p.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(httptrace.WithClientTrace(ctx, trace), "GET", "/first", nil))
+			// On a busy machine, net/http may close a connection instead of pooling it.
+			for !pooled.Load() && ctx.Err() == nil {
+				p.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(httptrace.WithClientTrace(ctx, trace), "GET", "/first", nil))
+			}
 			select {
 			case <-secondDone:
 			case <-time.After(time.Minute):
