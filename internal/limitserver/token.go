@@ -31,7 +31,10 @@ func (s *Server) serveTokens(ctx context.Context, l net.Listener) error {
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	context.AfterFunc(ctx, func() { l.Close() })
+	// Accept fails before Close has freed the port, so wait for that too.
+	closeListener := sync.OnceFunc(func() { l.Close() })
+	defer closeListener()
+	context.AfterFunc(ctx, closeListener)
 	t := &tokenService{Server: s, slots: make(chan struct{}, parallelPerServer), guard: quota.NewMemory(2 * maxNamespaces)}
 	for {
 		conn, err := l.Accept()
